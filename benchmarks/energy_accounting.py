@@ -7,11 +7,11 @@ import argparse
 import tempfile
 import time
 
-from wattrun.energy.accounting import VmLife, account
+from wattrun.energy.accounting.accounts import BilledInterval, account
 from wattrun.spec.experiment import Experiment
 from wattrun.store.location import Location
-from wattrun.store.samples import Device, Segment, Series, Window, segment_name
-from wattrun.store.shards import Receipt, ShardResult
+from wattrun.store.records.samples import Device, Segment, Series, Window, segment_name
+from wattrun.store.records.shards import Receipt, ShardResult
 
 DEVICES = [
     Device(id="cpu", kind="cpu", source="CPU.", measured=False, idle_watts=3, full_watts=15),
@@ -51,7 +51,7 @@ def main() -> None:
         receipts = [receipt for vm, start in began.items() for receipt in record(root / vm, vm, start, shards)]
         places = {"VMs": ("us-central1-a", "g2-standard-4"), "local workers on one GPU": ("local", "local")}
         for name, place in places.items():
-            lives = [VmLife(vm, *place, start - 60, start + 3 * shards + 10) for vm, start in began.items()]
+            lives = [BilledInterval(vm, *place, start - 60, start + 3 * shards + 10) for vm, start in began.items()]
             wall, cpu = time.perf_counter(), time.process_time()
             account(experiment, lives, receipts, lambda vm: root / vm)
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu

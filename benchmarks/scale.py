@@ -11,13 +11,13 @@ from unittest import mock
 
 from tests.support.models import text_model, write_parquet
 from tests.support.simulation import SimulatedCloud
-from wattrun.run.finish import finish_run
-from wattrun.run.group import GroupSearch
-from wattrun.run.orders import Slot
-from wattrun.run.plan import plan_run
-from wattrun.run.teardown import delete_groups
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.values import yesterday
+from wattrun.steps.planning.plan import plan_run
+from wattrun.steps.summary.finish import finish_run
+from wattrun.steps.workers.orders import Slot
+from wattrun.steps.workers.search import GroupSearch
+from wattrun.steps.workers.teardown import delete_groups
 from wattrun.store.location import Location
 
 VMS, SHARD_ROWS, FILES_A_FOLDER = 100, 32_768, 10_000
@@ -55,16 +55,16 @@ def experiment_of(folder, shards):
 def run(folder, shards):
     print(f"{VMS} VMs, {shards:,} shards")
     experiment = experiment_of(folder, shards)
-    with mock.patch("wattrun.run.inputs.usable_cores", return_value=VMS), measured("plan"):
+    with mock.patch("wattrun.steps.planning.inputs.usable_cores", return_value=VMS), measured("plan"):
         request = plan_run(experiment, "scale", "scale", yesterday(), None)
     cloud = SimulatedCloud(request)
     # The workers' time lies in the past, one second a shard.
     with mock.patch("time.time", return_value=time.time() - shards / VMS - 5):
-        search = GroupSearch.start(cloud.fleet)
+        search = GroupSearch.start(cloud.run)
         cloud.boot_all(time.time())
     with measured("wait_for_group"):
         vms = search.act(search.look())
-    slots = [Slot(cloud.fleet, number) for number in range(VMS)]
+    slots = [Slot(cloud.run, number) for number in range(VMS)]
     for vm in cloud.vms:
         vm.beat(time.time())
     with measured("start every infer task"):
@@ -82,9 +82,9 @@ def run(folder, shards):
     with measured("release and delete"):
         for slot, order in zip(slots, orders, strict=True):
             slot.conclude(order, slot.look(order))
-        delete_groups(cloud.fleet)
+        delete_groups(cloud.run)
     with measured("summarize"):
-        summary = finish_run(cloud.fleet, None)
+        summary = finish_run(cloud.run, None)
     assert (summary.status, summary.trials[0].rows) == ("success", shards * SHARD_ROWS), summary.error
     sizes = {"plan": request.model_dump_json(), "VM names": json.dumps(vms), "summary": summary.model_dump_json()}
     print("  XCom bytes:", ", ".join(f"{name} {len(text):,}" for name, text in sizes.items()))

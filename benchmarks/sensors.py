@@ -35,7 +35,7 @@ def crowd(airflow: Airflow, cloud: ComputeEngine, sensors: int, seconds: float) 
         for number in range(sensors):
             search = start_search(f"wattrun-crowd{number}", zones=[ZONES[number % len(ZONES)]], boot_timeout="1h")
             attempts = [attempt.model_dump(mode="json") for attempt in search.attempts]
-            states.append({"request": search.fleet.request.model_dump(mode="json"), "attempts": attempts})
+            states.append({"request": search.run.request.model_dump(mode="json"), "attempts": attempts})
     (airflow.home / "states.json").write_text(json.dumps(states))
     delays = airflow.home / "delays"
     probe = airflow.trigger("probe", file=str(delays))

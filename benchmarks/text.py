@@ -21,9 +21,9 @@ from tokenizers import Tokenizer
 
 from benchmarks.harness import MINILM, compare, finish_wattrun, race, start_wattrun
 from wattrun.compute.cores import usable_cores
-from wattrun.inference.convert import to_int8
-from wattrun.inference.models import fetch_model
-from wattrun.spec.inference import ModelSpec
+from wattrun.inference.precision.convert import to_int8
+from wattrun.models.files import fetch_model
+from wattrun.spec.sections.inference import ModelSpec
 from wattrun.store.location import Location
 
 MAX_LENGTH = 256

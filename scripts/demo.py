@@ -9,7 +9,7 @@ from wattrun.cli.console import messages, results
 from wattrun.report.terminal import summary_view
 from wattrun.store.layout import Store
 from wattrun.store.location import Location
-from wattrun.store.summary import Summary
+from wattrun.store.records.summary import Summary
 
 # `dags test` leaves triggers behind that a real triggerer would run, so the demo keeps a database of its own.
 HOME = CHECKOUT / ".airflow" / "demo"

@@ -40,7 +40,7 @@ def main() -> None:
 def serve(home: Path, port: int) -> None:
     try:
         socket.create_server((HOST, port)).close()
-    except (OSError, OverflowError):
+    except OSError, OverflowError:
         sys.exit(f"Port {port} is not free. Choose another, as in: make up PORT=8081")
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     passwords = home / "passwords.json"
@@ -83,7 +83,7 @@ def is_healthy(port: int) -> bool:
         with closing(http.client.HTTPConnection(HOST, port, timeout=5)) as api:
             api.request("GET", "/api/v2/monitor/health")
             health = json.load(api.getresponse())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return False
     return all(health[part]["status"] == "healthy" for part in ("scheduler", "triggerer", "dag_processor"))
 

@@ -1,5 +1,6 @@
 import os
 import tempfile
+from functools import partial
 
 import pytest
 from hypothesis import settings
@@ -17,3 +18,10 @@ pytest_plugins = ["tests.support.compute_standin", "tests.support.gcs"]
 @pytest.fixture(autouse=True)
 def own_store(tmp_path, monkeypatch):
     monkeypatch.setenv("WATTRUN_STORE", str(tmp_path / "store"))
+
+
+@pytest.fixture
+def job(tmp_path):
+    from tests.support.engines import Job
+
+    return partial(Job, tmp_path)

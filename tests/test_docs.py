@@ -48,12 +48,12 @@ def run_example(page, containing):
 
 
 def test_the_batcher_example_answers_each_caller(capsys):
-    run_example("docs/models-and-data.md", "MicroBatcher")
+    run_example("docs/inference.md", "MicroBatcher")
     assert capsys.readouterr().out == "[3, 5]\n"
 
 
 def test_the_processor_example_gives_one_entry_a_row():
-    processor = run_example("docs/models-and-data.md", "preprocess")
+    processor = run_example("docs/models.md", "preprocess")
     inputs = processor["preprocess"]({"price": [0, 9, 0], "weight": [1, 1, 1]})
     assert processor["postprocess"]({"y": inputs["x"]})["risky"].tolist() == [False, True, False]
 

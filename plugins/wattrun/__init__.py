@@ -7,7 +7,7 @@ from wattrun._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from wattrun.energy.logs import summarize_power_log
-    from wattrun.inference.batcher import MicroBatcher
+    from wattrun.inference.serving.batcher import MicroBatcher
     from wattrun.report.history import history
 
 # Both libraries report home unless told otherwise before their import.
@@ -16,5 +16,6 @@ os.environ.setdefault("GCSFS_NO_TELEMETRY", "1")
 
 __all__ = ["MicroBatcher", "history", "summarize_power_log"]
 __getattr__ = lazy_exports(
-    __name__, {"MicroBatcher": "inference.batcher", "summarize_power_log": "energy.logs", "history": "report.history"}
+    __name__,
+    {"MicroBatcher": "inference.serving.batcher", "summarize_power_log": "energy.logs", "history": "report.history"},
 )

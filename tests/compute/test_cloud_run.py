@@ -38,7 +38,7 @@ def test_a_boot_that_fails_before_the_worker_starts_ends_the_run_with_its_cause(
 def test_a_real_project_embeds_on_a_gpu_and_is_left_clean(tmp_path, monkeypatch):
     """Rents one real VM for a few minutes, with application default credentials."""
     from wattrun.compute.gce.backend import GceBackend
-    from wattrun.spec.compute import ComputeSpec
+    from wattrun.spec.sections.compute import ComputeSpec
 
     monkeypatch.delenv("NO_GCE_CHECK")
     compute = {

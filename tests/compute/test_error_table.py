@@ -155,8 +155,8 @@ def test_regional_gpu_quota_skips_other_sizes_with_that_gpu_but_not_other_gpus(c
 
 def step_after(search, seconds):
     group = search.attempts[-1].group
-    seen = wait_until(lambda: (seen := search.fleet.backend.observe(group)).fault and seen)
-    return next_step(search.fleet.compute, search.attempts, seen, frozenset(), time.time() + seconds)
+    seen = wait_until(lambda: (seen := search.run.backend.observe(group)).fault and seen)
+    return next_step(search.run.compute, search.attempts, seen, frozenset(), time.time() + seconds)
 
 
 @pytest.mark.parametrize("code", ["RESOURCE_OPERATION_RATE_EXCEEDED", "RESOURCE_NOT_READY", "NEVER_SEEN_BEFORE"])
@@ -174,7 +174,7 @@ def test_an_error_that_clears_leaves_no_stale_fault(cloud):
     cloud.fail_vms(ZONE_A, error("RESOURCE_NOT_READY"), times=2)
     search = start_search()
     assert finish_search(search) == ([ZONE_A], None)
-    assert search.fleet.backend.observe(search.attempts[0].group).fault is None
+    assert search.run.backend.observe(search.attempts[0].group).fault is None
 
 
 @pytest.mark.parametrize("delete_seconds", [0, 0.4], ids=["gone before the error is read", "still going"])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.support.groups import ZONE_A, ZONE_B, ZONE_EU, gce_spec, make_group
 from wattrun.compute.backend import Observation, Vm
 from wattrun.compute.failover import GiveUp, KeepWaiting, MoveTo, Ready, candidates, next_step
-from wattrun.store.groups import Attempt, Fault, Scope
+from wattrun.store.records.groups import Attempt, Fault, Scope
 
 DRY = Fault(code="ZONE_RESOURCE_POOL_EXHAUSTED", message="", shortage=True)
 NEVER = Fault(code="invalid", message="")

@@ -13,7 +13,7 @@ from wattrun.compute.gce.api import Api
 from wattrun.compute.gce.console import group_url, logs_query, logs_url
 from wattrun.compute.gce.problems import RefusedError
 from wattrun.errors import InputError
-from wattrun.spec.compute import ComputeSpec
+from wattrun.spec.sections.compute import ComputeSpec
 from wattrun.spec.validation import validate
 
 THEIRS = {

@@ -9,8 +9,8 @@ import pytest
 from tests.support.power_logs import aipowermeter_line, smi_lines
 from wattrun.cli import main
 from wattrun.energy.logs import find_logs, summarize_logs
+from wattrun.report.csv_export import to_csv
 from wattrun.spec.experiment import Experiment
-from wattrun.store.csv_export import to_csv
 from wattrun.store.location import Location
 
 SMI = smi_lines([(0, 100), (2, 200)])

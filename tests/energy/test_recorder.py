@@ -13,7 +13,7 @@ from wattrun.energy.meters.base import Meter, Reading
 from wattrun.energy.meters.nvml import Nvml
 from wattrun.energy.recorder import Recorder
 from wattrun.store.location import Location
-from wattrun.store.samples import Segment, distinct_segments
+from wattrun.store.records.samples import Segment, distinct_segments
 
 
 class OneJouleEachReading(Meter):

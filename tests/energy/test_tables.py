@@ -28,7 +28,7 @@ ONE_GPU = {
     "foreign headings": ("Zeit;Leistung", lambda t, w: f"{at(t)};{w} W"),
     "spaces": ("", lambda t, w: f"{at(t)} 5 % {w} W"),
     "epoch": ("ts,power_w", lambda t, w: f"{EPOCH + t},{w}"),
-    "epoch nanoseconds": ("Timestamp (ns),Power Draw (W)", lambda t, w: f"{(EPOCH + t) * 10**9},{w}"),
+    "epoch nanoseconds": ("Timestamp (ns),Power DevicePower (W)", lambda t, w: f"{(EPOCH + t) * 10**9},{w}"),
     "epoch milliseconds": ("time,gpuPower", lambda t, w: f"{(EPOCH + t) * 1000},{w}"),
     "elapsed milliseconds": ("elapsed_ms,power_mW", lambda t, w: f"{t * 1000},{w * 1000:.0f}"),
     "bare milliwatts": ("t,power", lambda t, w: f"{t},{w * 1000:.0f}"),

@@ -22,10 +22,10 @@ from tests.support.experiments import (
 from tests.support.waiting import wait_until
 from wattrun.compute.local import LocalBackend
 from wattrun.errors import WattrunError
-from wattrun.run import health
-from wattrun.run.driver import run_experiment
 from wattrun.spec.load import load_experiment
 from wattrun.spec.values import yesterday
+from wattrun.steps.driver import run_experiment
+from wattrun.steps.workers import health
 
 
 def receipts(folder):

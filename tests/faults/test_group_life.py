@@ -15,17 +15,17 @@ from tests.support.simulation import SimulatedCloud
 from wattrun.compute import reaper
 from wattrun.compute.backend import WorkerBoot
 from wattrun.errors import FatalError, WattrunError
-from wattrun.run import RETRIES
-from wattrun.run.audit import audit_rows
-from wattrun.run.fleet import Request
-from wattrun.run.group import GroupSearch
-from wattrun.run.orders import Slot
-from wattrun.run.teardown import delete_groups
-from wattrun.spec.compute import ComputeSpec
 from wattrun.spec.experiment import Experiment
+from wattrun.spec.sections.compute import ComputeSpec
+from wattrun.steps import RETRIES
+from wattrun.steps.context import GroupRequest
+from wattrun.steps.summary.audit import audit_rows
+from wattrun.steps.workers.orders import Slot
+from wattrun.steps.workers.search import GroupSearch
+from wattrun.steps.workers.teardown import delete_groups
 from wattrun.store.matching import Source
-from wattrun.store.plan import Plan, Trial
-from wattrun.store.shards import Part, Receipt, Shard, Share
+from wattrun.store.records.plan import Plan, Trial
+from wattrun.store.records.shards import Part, Receipt, Shard, Share
 
 ZONES = ["us-east1-b", "us-east1-c", "us-west1-a"]
 SHARDS_EACH, ROWS = 3, 10
@@ -52,15 +52,15 @@ class GroupLife(RuleBasedStateMachine):
     def plan(self, size, all_or_none):
         compute = ComputeSpec(backend="gce", project="p", zones=ZONES, size=size, min_size=None if all_or_none else 1)
         boot = WorkerBoot(run_uri=self.home, code_uri="", code_hash="")
-        request = Request(
+        request = GroupRequest(
             owner="wattrun-x", prefix="wattrun-x-1", experiment="x", compute=compute, size=size, boot=boot
         )
         self.cloud = SimulatedCloud(request)
-        self.fleet, self.size = self.cloud.fleet, size
+        self.run, self.size = self.cloud.run, size
         part = Part(source=Source(uri="", name="", size=0, version=""), start=0, stop=ROWS)
         for slot in range(size):
             shards = [Shard(index=index, parts=[part]) for index in range(slot, size * SHARDS_EACH, size)]
-            self.fleet.folder.share(slot).write(Share(shards=shards))
+            self.run.folder.share(slot).write(Share(shards=shards))
         self.clear()
 
     @rule()
@@ -114,7 +114,7 @@ class GroupLife(RuleBasedStateMachine):
         reaper.reap(self.cloud, reaper.overdue(self.cloud))
         assert not self.cloud.live
 
-        folder = self.fleet.folder
+        folder = self.run.folder
         receipts = [receipt for slot in range(self.size) for receipt in folder.receipts(slot).read_all(Receipt)]
         whole = sorted(receipt.shard for receipt in receipts) == list(range(self.size * SHARDS_EACH))
         assert (audit_rows(self.frozen_plan(), {"trial-1": receipts}, folder) is None) == whole
@@ -147,29 +147,29 @@ class GroupLife(RuleBasedStateMachine):
                 return (yield from step(*args))
             except FatalError:
                 break
-            except (WattrunError, TaskKilledError):
+            except WattrunError, TaskKilledError:
                 yield
         self.failed = True
         return None
 
     def create(self):
         yield
-        return GroupSearch.start(self.fleet)
+        return GroupSearch.start(self.run)
 
     def wait(self, attempts):
-        while (search := GroupSearch.resume(self.fleet, attempts)).act(search.look()) is None:
+        while (search := GroupSearch.resume(self.run, attempts)).act(search.look()) is None:
             yield
         return True
 
     def infer(self, number):
-        order = Slot(self.fleet, number).assign()
-        while not (progress := Slot(self.fleet, number).look(order)).is_over:
+        order = Slot(self.run, number).assign()
+        while not (progress := Slot(self.run, number).look(order)).is_over:
             yield
-        Slot(self.fleet, number).conclude(order, progress)
+        Slot(self.run, number).conclude(order, progress)
 
     def delete(self):
         yield
-        return not delete_groups(self.fleet)
+        return not delete_groups(self.run)
 
 
 @pytest.mark.parametrize("sequences", [100, pytest.param(1500, marks=pytest.mark.opt_in)])

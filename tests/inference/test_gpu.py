@@ -7,11 +7,11 @@ import pytest
 from tests.support.models import text_model, write_texts
 from wattrun.energy.meters import visible_gpus
 from wattrun.errors import FatalError, WattrunError
-from wattrun.inference import loaded, runtime
-from wattrun.inference.engine import Device
+from wattrun.inference import loaded, session
+from wattrun.inference.engine import Hardware
 
-HAS_CUDA = runtime.CUDA in onnxruntime.get_available_providers() and bool(visible_gpus())
-TWO_GPUS = Device(2, ("GPU-a", "GPU-b"))
+HAS_CUDA = session.CUDA in onnxruntime.get_available_providers() and bool(visible_gpus())
+TWO_GPUS = Hardware(2, ("GPU-a", "GPU-b"))
 
 
 @pytest.fixture
@@ -22,14 +22,14 @@ def texts(job, tmp_path):
 
 @pytest.fixture
 def pretend(monkeypatch):
-    class PretendGpu(runtime.Session):
+    class PretendGpu(session.Session):
         batches, most_rows, failure = [], 10**6, None
 
         def __init__(self, graph, gpu, name):
             super().__init__(graph, None, name)
             self.gpu = gpu
             if gpu is not None:
-                self.provider, self.binds = runtime.CUDA, True
+                self.provider, self.binds = session.CUDA, True
 
         def run(self, feeds, outputs):
             if self.gpu is not None:
@@ -50,7 +50,7 @@ def assert_same(found, expected, tolerance=1e-5):
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_a_run_that_asked_for_a_gpu_never_falls_back_to_the_cpu(texts):
     with pytest.raises(FatalError, match="could only use the CPU"):
-        texts().engine(Device(1, ("GPU-a",)))
+        texts().engine(Hardware(1, ("GPU-a",)))
 
 
 def test_every_gpu_gets_batches_of_few_shapes_through_io_binding(texts, pretend):
@@ -79,6 +79,6 @@ def test_a_failing_gpu_is_not_blamed_on_the_rows(texts, pretend):
 @pytest.mark.skipif(not HAS_CUDA, reason="needs an NVIDIA GPU and onnxruntime-gpu")
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 0.01), ("int8", 0.05), ("auto", 0.05)])
 def test_cuda_agrees_with_the_cpu(texts, precision, tolerance):
-    outcome = texts(precision=precision).run(Device(2, tuple(visible_gpus())))
-    assert outcome.results[0].provider == runtime.CUDA
+    outcome = texts(precision=precision).run(Hardware(2, tuple(visible_gpus())))
+    assert outcome.results[0].provider == session.CUDA
     assert_same(outcome, texts().run(), tolerance)

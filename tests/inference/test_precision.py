@@ -14,9 +14,9 @@ from tests.support.models import (
     write_texts,
 )
 from wattrun.errors import FatalError
-from wattrun.inference.convert import to_int8
-from wattrun.inference.precision import Check, decide
-from wattrun.inference.quantize import Scheme, quantize_weights
+from wattrun.inference.precision.choice import Check, decide
+from wattrun.inference.precision.convert import to_int8
+from wattrun.inference.precision.quantize import Scheme, quantize_weights
 
 
 @pytest.fixture

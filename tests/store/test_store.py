@@ -6,8 +6,8 @@ import pytest
 from wattrun.errors import FatalError, InputError
 from wattrun.store.location import Location
 from wattrun.store.matching import match
+from wattrun.store.records.workers import Release
 from wattrun.store.staging import code_archive
-from wattrun.store.workers import Release
 
 
 @pytest.fixture(params=["folder", "bucket"])

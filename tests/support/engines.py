@@ -8,10 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wattrun.inference.data import cut_shards, find_sources, sample_shards
-from wattrun.inference.engine import Device, Engine, preflight
-from wattrun.inference.models import fetch_model
-from wattrun.spec.inference import DataSpec, InferenceSpec, ModelSpec
+from wattrun.data import cut_shards, find_sources, sample_shards
+from wattrun.inference.engine import Engine, Hardware, preflight
+from wattrun.models.files import fetch_model
+from wattrun.spec.sections.inference import DataSpec, InferenceSpec, ModelSpec
 from wattrun.store.location import Location
 
 
@@ -48,7 +48,7 @@ class Job:
 
     def engine(self, device=None):
         settings = self.model, self.inference, self.data
-        return closing(Engine(self.folder / "model", *settings, device or Device(2, ()), self.sample, Location))
+        return closing(Engine(self.folder / "model", *settings, device or Hardware(2, ()), self.sample, Location))
 
     def run_shard(self, engine, shard, on_rows=lambda rows: None):
         places = (Location(str(self.folder / kind / f"{shard.index:06d}.parquet")) for kind in ("output", "rejects"))

@@ -10,11 +10,11 @@ from tests.support.waiting import wait_until
 from wattrun.compute.backend import CustomBoot, WorkerBoot
 from wattrun.compute.gce.backend import GceBackend
 from wattrun.errors import FatalError
-from wattrun.run.fleet import Fleet, Request
-from wattrun.run.group import GroupSearch
-from wattrun.spec.compute import ComputeSpec
-from wattrun.store.groups import Group
+from wattrun.spec.sections.compute import ComputeSpec
+from wattrun.steps.context import GroupRequest, RunContext
+from wattrun.steps.workers.search import GroupSearch
 from wattrun.store.location import Location
+from wattrun.store.records.groups import Group
 
 PROJECT = "acme-ml"
 ZONE_A, ZONE_B, ZONE_EU = "us-central1-a", "us-central1-b", "europe-west4-a"
@@ -47,8 +47,8 @@ def running_group(backend, group, boot=IDLE):
 
 def start_search(owner="wattrun-demo-0a1b", boot=IDLE, **settings):
     compute = gce_spec(**settings)
-    request = Request(owner=owner, prefix=owner, experiment="demo", compute=compute, size=compute.size, boot=boot)
-    return GroupSearch.start(Fleet(request, None))
+    request = GroupRequest(owner=owner, prefix=owner, experiment="demo", compute=compute, size=compute.size, boot=boot)
+    return GroupSearch.start(RunContext(request, None))
 
 
 def finish_search(search):

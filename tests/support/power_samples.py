@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from wattrun.energy.accounting import VmLife, account
+from wattrun.energy.accounting.accounts import BilledInterval, account
 from wattrun.spec.experiment import Experiment
-from wattrun.store.samples import Device, Segment, Series, Window, segment_name
-from wattrun.store.shards import Receipt, ShardResult
+from wattrun.store.records.samples import Device, Segment, Series, Window, segment_name
+from wattrun.store.records.shards import Receipt, ShardResult
 
 T0 = 1_700_000_000  # In November 2023.
 CPU = Device(id="cpu", kind="cpu", source="CPU.", measured=False, idle_watts=2, full_watts=10)
@@ -17,7 +17,7 @@ def experiment(**settings):
 
 
 def life(name, start, end, zone="local", machine_type="local"):
-    return VmLife(name, zone, machine_type, T0 + start, T0 + end)
+    return BilledInterval(name, zone, machine_type, T0 + start, T0 + end)
 
 
 def window(phase, start, end, shard=None, trial="t"):

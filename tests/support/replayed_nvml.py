@@ -17,8 +17,8 @@ class Board:
     has_counter: bool = True
     counter_gain: float = 1.0
     memory: int = 24 << 30
-    slices: list["Board"] = field(default_factory=list)
-    parent: "Board | None" = None
+    slices: list[Board] = field(default_factory=list)
+    parent: Board | None = None
     lost: bool = False
 
 

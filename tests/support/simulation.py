@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 from wattrun.compute.backend import Observation, Vm
 from wattrun.errors import WattrunError
-from wattrun.run.fleet import Fleet
-from wattrun.store.groups import Fault
-from wattrun.store.samples import Device, Segment, Series, Window, segment_name
-from wattrun.store.shards import Receipt, ShardResult, Share
-from wattrun.store.workers import Order, WorkerStatus
+from wattrun.steps.context import RunContext
+from wattrun.store.records.groups import Fault
+from wattrun.store.records.samples import Device, Segment, Series, Window, segment_name
+from wattrun.store.records.shards import Receipt, ShardResult, Share
+from wattrun.store.records.workers import Order, WorkerStatus
 
 WATTS = 100
 
@@ -68,8 +68,8 @@ class SimulatedCloud:
     """Follows the Backend protocol. `mishaps` holds what befalls the next calls that change something."""
 
     def __init__(self, request):
-        self.fleet = Fleet(request, None)
-        self.fleet.backend = self
+        self.run = RunContext(request, None)
+        self.run.backend = self
         self.live, self.members = {}, {}
         self.dry_zones, self.mishaps, self.calls = set(), [], Counter()
 
@@ -85,11 +85,11 @@ class SimulatedCloud:
 
     def create(self, group, boot):
         def effect():
-            assert group.name in [attempt.group.name for attempt in self.fleet.attempts()], "made before it was noted"
+            assert group.name in [attempt.group.name for attempt in self.run.attempts()], "made before it was noted"
             if group.name not in self.live:
                 names = [f"{group.name}-{rank}" for rank in range(group.size)]
                 self.live[group.name] = group
-                self.members[group.name] = {name: SimulatedVm(name, self.fleet.folder) for name in names}
+                self.members[group.name] = {name: SimulatedVm(name, self.run.folder) for name in names}
 
         self._change("create", effect)
         return group.model_copy(update={"operation": "insert"})
@@ -106,7 +106,7 @@ class SimulatedCloud:
             if group.name not in self.live:
                 raise WattrunError("The group is gone.")
             self.members[group.name].pop(lost, None)
-            self.members[group.name].setdefault(successor, SimulatedVm(successor, self.fleet.folder))
+            self.members[group.name].setdefault(successor, SimulatedVm(successor, self.run.folder))
 
         self._change("replace", effect)
 

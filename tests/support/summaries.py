@@ -3,8 +3,8 @@
 import datetime as dt
 import math
 
-from wattrun.store.summary import Summary, TrialSummary
-from wattrun.store.timeline import VmTimeline
+from wattrun.store.records.summary import Summary, TrialSummary
+from wattrun.store.records.timeline import VmTimeline
 
 STARTED = dt.datetime(2026, 12, 2, 0, 5, tzinfo=dt.UTC)
 MARKUP = "<img src=x onerror=alert(1)>\"'&"

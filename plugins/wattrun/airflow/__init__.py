@@ -7,10 +7,14 @@ from wattrun._lazy import lazy_exports
 
 if TYPE_CHECKING:
     from wattrun.airflow.dag import ExperimentDag, ExperimentTaskGroup
-    from wattrun.airflow.groups import CreateInstanceGroupOperator, DeleteInstanceGroupOperator, InstanceGroupSensor
-    from wattrun.airflow.infer import OnnxInferenceOperator
-    from wattrun.airflow.plan import PlanExperimentOperator
-    from wattrun.airflow.summarize import EnergySummaryOperator
+    from wattrun.airflow.operators.groups import (
+        CreateInstanceGroupOperator,
+        DeleteInstanceGroupOperator,
+        InstanceGroupSensor,
+    )
+    from wattrun.airflow.operators.infer import OnnxInferenceOperator
+    from wattrun.airflow.operators.plan import PlanExperimentOperator
+    from wattrun.airflow.operators.summarize import EnergySummaryOperator
     from wattrun.airflow.zone_operation import ZoneOperationSensor
 
 __all__ = [
@@ -27,14 +31,14 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "CreateInstanceGroupOperator": "groups",
-        "DeleteInstanceGroupOperator": "groups",
-        "EnergySummaryOperator": "summarize",
+        "CreateInstanceGroupOperator": "operators.groups",
+        "DeleteInstanceGroupOperator": "operators.groups",
+        "EnergySummaryOperator": "operators.summarize",
         "ExperimentDag": "dag",
         "ExperimentTaskGroup": "dag",
-        "InstanceGroupSensor": "groups",
-        "OnnxInferenceOperator": "infer",
-        "PlanExperimentOperator": "plan",
+        "InstanceGroupSensor": "operators.groups",
+        "OnnxInferenceOperator": "operators.infer",
+        "PlanExperimentOperator": "operators.plan",
         "ZoneOperationSensor": "zone_operation",
     },
 )

@@ -8,16 +8,20 @@ from typing import Any
 from airflow.sdk import DAG, Asset, BaseOperator, CronDataIntervalTimetable, TaskGroup
 from airflow.sdk.exceptions import AirflowTimetableInvalid
 
-from wattrun.airflow.base import RETRY_DELAY
-from wattrun.airflow.groups import CreateInstanceGroupOperator, DeleteInstanceGroupOperator, InstanceGroupSensor
-from wattrun.airflow.infer import OnnxInferenceOperator
+from wattrun.airflow.operators.base import RETRY_DELAY
+from wattrun.airflow.operators.groups import (
+    CreateInstanceGroupOperator,
+    DeleteInstanceGroupOperator,
+    InstanceGroupSensor,
+)
+from wattrun.airflow.operators.infer import OnnxInferenceOperator
+from wattrun.airflow.operators.plan import PlanExperimentOperator
+from wattrun.airflow.operators.summarize import EnergySummaryOperator
 from wattrun.airflow.params import form_params
-from wattrun.airflow.plan import PlanExperimentOperator
-from wattrun.airflow.summarize import EnergySummaryOperator
 from wattrun.errors import InputError
-from wattrun.run import RETRIES
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.load import as_experiment
+from wattrun.steps import RETRIES
 
 # A retry is how a lost VM is replaced, so these win over a DAG's default_args.
 _RETRY: dict[str, Any] = {"retries": RETRIES, "retry_delay": RETRY_DELAY}
@@ -63,7 +67,7 @@ class ExperimentTaskGroup(TaskGroup):
             plan = PlanExperimentOperator(task_id="plan", experiment=experiment, overrides=overrides, **_RETRY)
             self.summarize = _add_tasks(plan, deferrable)
 
-    def get_leaves(self) -> Generator[Any, None, None]:
+    def get_leaves(self) -> Generator[Any]:
         # Airflow passes over teardowns here, which would attach the next task to `infer`.
         yield self.summarize
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from wattrun.run.fleet import Fleet, Request
-from wattrun.spec.compute import ComputeSpec
+from wattrun.spec.sections.compute import ComputeSpec
+from wattrun.steps.context import GroupRequest, RunContext
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class ConnectionCredentials:
         return GoogleBaseHook(self.gcp_conn_id, impersonation_chain=self.impersonation_chain or None).get_credentials()
 
 
-def fleet_for(request: dict[str, Any]) -> Fleet:
+def context_for(request: dict[str, Any]) -> RunContext:
     """Takes a request as it travels in XCom."""
-    parsed = Request.model_validate(request)
-    return Fleet(parsed, ConnectionCredentials.of(parsed.compute))
+    parsed = GroupRequest.model_validate(request)
+    return RunContext(parsed, ConnectionCredentials.of(parsed.compute))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class GroupLink(BaseOperatorLink):
     name = "Instance group"
 
-    def get_link(self, operator: BaseOperator, *, ti_key: "TaskInstanceKey") -> str:
+    def get_link(self, operator: BaseOperator, *, ti_key: TaskInstanceKey) -> str:
         linked = getattr(operator, "linked_group", None)
         return console.group_url(*linked) if linked else ""
 
@@ -22,7 +22,7 @@ class GroupLink(BaseOperatorLink):
 class VmLogsLink(BaseOperatorLink):
     name = "VM logs"
 
-    def get_link(self, operator: BaseOperator, *, ti_key: "TaskInstanceKey") -> str:
+    def get_link(self, operator: BaseOperator, *, ti_key: TaskInstanceKey) -> str:
         linked = getattr(operator, "linked_group", None)
         return console.logs_url(*linked) if linked else ""
 
@@ -30,6 +30,6 @@ class VmLogsLink(BaseOperatorLink):
 class ReportLink(BaseOperatorLink):
     name = "Energy report"
 
-    def get_link(self, operator: BaseOperator, *, ti_key: "TaskInstanceKey") -> str:
+    def get_link(self, operator: BaseOperator, *, ti_key: TaskInstanceKey) -> str:
         base_url = conf.get("api", "base_url", fallback="").rstrip("/")
         return f"{base_url}/wattrun/dags/{quote(ti_key.dag_id, '')}/runs/{quote(ti_key.run_id, '')}/report"

@@ -10,7 +10,7 @@ from wattrun.airflow.discovery import load_experiments
 from wattrun.airflow.hooks import ConnectionCredentials
 from wattrun.compute import reaper
 from wattrun.errors import WattrunError, describe
-from wattrun.spec.compute import ComputeSpec
+from wattrun.spec.sections.compute import ComputeSpec
 from wattrun.spec.validation import validate
 
 

@@ -16,10 +16,10 @@ from airflow.triggers.base import BaseTrigger, TriggerEvent
 from wattrun.errors import describe
 
 if TYPE_CHECKING:
-    from wattrun.run.fleet import Fleet
-    from wattrun.run.group import GroupSearch
-    from wattrun.run.orders import Progress, Slot
-    from wattrun.store.workers import Order
+    from wattrun.steps.context import RunContext
+    from wattrun.steps.workers.orders import Progress, Slot
+    from wattrun.steps.workers.search import GroupSearch
+    from wattrun.store.records.workers import Order
 
 # Few threads, because each one that is busy in Python delays the triggerer's event loop by a turn of the GIL.
 _POOL = ThreadPoolExecutor(8, "wattrun-poll")
@@ -62,36 +62,36 @@ class PollingTrigger(BaseTrigger):
         return self.is_due(), self.interval
 
 
-class _FleetTrigger(PollingTrigger):
+class _RunTrigger(PollingTrigger):
     @cached_property
-    def fleet(self) -> "Fleet":
-        from wattrun.airflow.hooks import fleet_for
+    def run_context(self) -> RunContext:
+        from wattrun.airflow.hooks import context_for
 
-        return fleet_for(self.state["request"])
+        return context_for(self.state["request"])
 
 
-class RoomTrigger(_FleetTrigger):
+class RoomTrigger(_RunTrigger):
     """Fires when the experiment holds fewer groups than it may."""
 
     @property
     def interval(self) -> float:
-        return 2 if self.fleet.compute.backend == "local" else 15
+        return 2 if self.run_context.compute.backend == "local" else 15
 
     def is_due(self) -> bool:
-        from wattrun.run.group import has_room
+        from wattrun.steps.workers.search import has_room
 
-        return has_room(self.fleet)
+        return has_room(self.run_context)
 
 
-class GroupTrigger(_FleetTrigger):
+class GroupTrigger(_RunTrigger):
     """Fires when the newest of `attempts` is ready, or is not going to be."""
 
     @cached_property
-    def search(self) -> "GroupSearch":
-        from wattrun.run.group import GroupSearch
-        from wattrun.store.groups import Attempt
+    def search(self) -> GroupSearch:
+        from wattrun.steps.workers.search import GroupSearch
+        from wattrun.store.records.groups import Attempt
 
-        return GroupSearch(self.fleet, [Attempt.model_validate(attempt) for attempt in self.state["attempts"]])
+        return GroupSearch(self.run_context, [Attempt.model_validate(attempt) for attempt in self.state["attempts"]])
 
     @property
     def interval(self) -> float:
@@ -103,44 +103,46 @@ class GroupTrigger(_FleetTrigger):
         return not isinstance(self.search.look(), KeepWaiting)
 
 
-class OrderTrigger(_FleetTrigger):
+class OrderTrigger(_RunTrigger):
     """Fires when `order` is finished or its VM is lost. Meanwhile it copies the worker's log into the task's."""
 
     @cached_property
-    def order(self) -> "Order":
-        from wattrun.store.workers import Order
+    def order(self) -> Order:
+        from wattrun.store.records.workers import Order
 
         return Order.model_validate(self.state["order"])
 
     @cached_property
-    def slot(self) -> "Slot":
-        from wattrun.run.orders import Slot
+    def slot(self) -> Slot:
+        from wattrun.steps.workers.orders import Slot
 
-        return Slot(self.fleet, self.order.slot)
+        return Slot(self.run_context, self.order.slot)
 
     @property
     def interval(self) -> float:
-        from wattrun.store.workers import heartbeat_seconds
+        from wattrun.store.records.workers import heartbeat_seconds
 
-        return heartbeat_seconds(self.fleet.folder.root)
+        return heartbeat_seconds(self.run_context.folder.root)
 
     def is_due(self) -> bool:
         progress = self.slot.look(self.order)
         self.relay(progress)
         return progress.is_over
 
-    def relay(self, progress: "Progress") -> None:
+    def relay(self, progress: Progress) -> None:
         if progress.status and (unseen := progress.status.logged - self.state.get("relayed", 0)) > 0:
             self.state["relayed"] = progress.status.logged
             for line in progress.status.log[-unseen:]:
                 self.log.info("%s: %s", self.order.vm, line)
 
 
-class DeletionTrigger(_FleetTrigger):
+class DeletionTrigger(_RunTrigger):
     """Fires when `groups` are gone, or at `ask_again_at`, in case a deletion has failed."""
 
     def is_due(self) -> bool:
-        from wattrun.store.groups import Group
+        from wattrun.store.records.groups import Group
 
         groups = map(Group.model_validate, self.state["groups"])
-        return time.time() > self.state["ask_again_at"] or not any(self.fleet.backend.observe(g).exists for g in groups)
+        return time.time() > self.state["ask_again_at"] or not any(
+            self.run_context.backend.observe(g).exists for g in groups
+        )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Context
 
-from wattrun.airflow.base import StepOperator
+from wattrun.airflow.operators.base import StepOperator
 from wattrun.airflow.triggers import PollingTrigger
 from wattrun.errors import FatalError, InputError
 
@@ -24,7 +24,7 @@ class ZoneOperationTrigger(PollingTrigger):
     """Fires when the operation is over, cannot be read, or is still running at `give_up_at`."""
 
     @cached_property
-    def operation(self) -> "ZoneOperation":
+    def operation(self) -> ZoneOperation:
         from wattrun.airflow.hooks import ConnectionCredentials
         from wattrun.compute.gce.api import Api
         from wattrun.compute.gce.operations import ZoneOperation

@@ -31,8 +31,8 @@ def check(file: File, sets: Sets = None, date: Day = None) -> None:
         raise typer.Exit(2)
 
 
-def _findings(experiment: "Experiment", date: "dt.date") -> Iterator[tuple[str, str, str]]:
-    from wattrun.run.inputs import NoDataError, gather_inputs
+def _findings(experiment: Experiment, date: dt.date) -> Iterator[tuple[str, str, str]]:
+    from wattrun.steps.planning.inputs import NoDataError, gather_inputs
     from wattrun.store.layout import Store
     from wattrun.store.location import Location
 

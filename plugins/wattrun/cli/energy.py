@@ -34,7 +34,7 @@ def energy(
     # Nothing here multiplies matrices, and starting a thread for each core slows numpy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from wattrun.energy.logs.summary import check_options, summarize_power_log
-    from wattrun.store.csv_export import to_csv
+    from wattrun.report.csv_export import to_csv
 
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
@@ -105,7 +105,7 @@ def _show(log: Log, per: float | None) -> None:
     results.print()
 
 
-def _table(channels: dict[str, Any], per: float | None) -> "Table":
+def _table(channels: dict[str, Any], per: float | None) -> Table:
     from rich.table import Table
 
     columns = {"joules": "Joules", "mean_watts": "Mean W", "peak_watts": "Peak W", "covered_seconds": "Covered s"}

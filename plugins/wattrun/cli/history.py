@@ -13,7 +13,7 @@ from wattrun.errors import InputError
 from wattrun.report import units
 
 if TYPE_CHECKING:
-    from wattrun.store.summary import Summary
+    from wattrun.store.records.summary import Summary
 
 
 def history(
@@ -31,10 +31,10 @@ def history(
     """List past runs with their energy and cost, oldest first."""
     from pydantic_core import to_json, to_jsonable_python
 
+    from wattrun.report.csv_export import to_csv
     from wattrun.report.history import stored_summaries
     from wattrun.report.rows import records
     from wattrun.spec.load import load_experiment
-    from wattrun.store.csv_export import to_csv
 
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
@@ -52,7 +52,7 @@ def history(
         messages.print("No runs yet. If the experiment has a store of its own, give its file or --store.")
 
 
-def _run_tables(summaries: Sequence["Summary"]) -> Iterator[Table]:
+def _run_tables(summaries: Sequence[Summary]) -> Iterator[Table]:
     """One for each experiment, which keeps a row within 80 columns."""
     from wattrun.report.rows import run_row
 
@@ -66,7 +66,7 @@ def _run_tables(summaries: Sequence["Summary"]) -> Iterator[Table]:
         yield table
 
 
-def _trial_tables(summaries: Sequence["Summary"]) -> Iterator[Table]:
+def _trial_tables(summaries: Sequence[Summary]) -> Iterator[Table]:
     from wattrun.report.trials import basis
 
     for summary in (summary for summary in summaries if summary.trials):

@@ -18,7 +18,7 @@ Sets = Annotated[
 Day = Annotated[str | None, typer.Option("--date", metavar="DATE", help="Fills in {date}.", show_default="yesterday")]
 
 
-def experiment_from(file: Path, sets: list[str] | None) -> "Experiment":
+def experiment_from(file: Path, sets: list[str] | None) -> Experiment:
     from wattrun.spec.load import load_experiment, with_overrides
 
     overrides: dict[str, str | None] = {}

@@ -15,7 +15,7 @@ def reap(
     """Delete wattrun's groups and templates that are past their deadline, in every zone."""
     from wattrun.compute import reaper
     from wattrun.compute.gce.backend import GceBackend
-    from wattrun.spec.compute import ComputeSpec
+    from wattrun.spec.sections.compute import ComputeSpec
     from wattrun.spec.validation import validate
 
     backend = GceBackend(validate(ComputeSpec, {"project": project}, section=("compute",)), None)

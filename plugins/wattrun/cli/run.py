@@ -29,7 +29,7 @@ def run(
     experiment, day = experiment_from(file, sets), date_from(date)
 
     from wattrun.report.terminal import summary_view
-    from wattrun.run.driver import run_experiment
+    from wattrun.steps.driver import run_experiment
 
     logging.getLogger("wattrun").addHandler(_AboveTheBar())
     logging.getLogger("wattrun").setLevel(logging.INFO)

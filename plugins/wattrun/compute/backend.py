@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from wattrun.store.groups import Fault, Group
-from wattrun.store.record import Value
+from wattrun.store.records.base import Value
+from wattrun.store.records.groups import Fault, Group
 
 
 class WorkerBoot(Value):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wattrun.compute.backend import Observation, Vm
-from wattrun.spec.compute import ComputeSpec, region_of
 from wattrun.spec.machines import gpus_of
-from wattrun.store.groups import Attempt, Fault, Group
+from wattrun.spec.sections.compute import ComputeSpec, region_of
+from wattrun.store.records.groups import Attempt, Fault, Group
 
 # A patient run moves on after this long, so that it does not sit in one dry zone while another refills. With nowhere
 # else to go it asks afresh, which gives back the VMs of a half-filled group and resets Google's back-off.

@@ -20,9 +20,9 @@ import psutil
 
 from wattrun.compute.backend import Boot, Observation, Vm, WorkerBoot
 from wattrun.errors import InputError
-from wattrun.store.groups import Fault, Group
 from wattrun.store.location import Credentials, Location
-from wattrun.store.record import Record
+from wattrun.store.records.base import Record
+from wattrun.store.records.groups import Fault, Group
 
 GRACE_SECONDS = 3
 

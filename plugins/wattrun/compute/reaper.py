@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from wattrun.compute.backend import Backend
 from wattrun.errors import WattrunError
-from wattrun.store.groups import Group
+from wattrun.store.records.groups import Group
 
 PATIENCE_SECONDS = 600
 PAUSE_SECONDS = 2

@@ -7,9 +7,9 @@ from importlib.resources import files
 from typing import Any
 
 from wattrun.errors import near_miss
-from wattrun.spec.compute import region_of
-from wattrun.spec.energy import EnergySpec
 from wattrun.spec.experiment import Experiment
+from wattrun.spec.sections.compute import region_of
+from wattrun.spec.sections.energy import EnergySpec
 
 JOULES_PER_KWH = 3.6e6
 

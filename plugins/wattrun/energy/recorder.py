@@ -10,7 +10,7 @@ from typing import Literal, Self
 
 from wattrun.energy.meters.base import Meter, Reading
 from wattrun.store.location import Location
-from wattrun.store.samples import Segment, Series, Window, segment_name
+from wattrun.store.records.samples import Segment, Series, Window, segment_name
 
 log = logging.getLogger(__name__)
 
@@ -158,5 +158,5 @@ class Recorder:
 def _read(meter: Meter, now: float) -> Reading:
     try:
         return meter.read(now)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return Reading(None)

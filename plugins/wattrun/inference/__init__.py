@@ -1,1 +1,1 @@
-"""Models, data, and running one over the other."""
+"""Running a model over rows."""

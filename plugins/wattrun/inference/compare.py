@@ -3,11 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from wattrun.inference.arrays import is_list, to_numpy, whole
-from wattrun.inference.predictor import Answers
+from wattrun.data.arrays import is_list, to_numpy, whole
+from wattrun.inference.predictor import Predictions
 
 
-def worst_error(expected: Answers, found: Answers, *, relative: bool = False) -> float:
+def worst_error(expected: Predictions, found: Predictions, *, relative: bool = False) -> float:
     """The worst row's error: 1 - cosine for an embedding, else the absolute difference. A changed label counts 1."""
     if not expected.rows or not found.rows or expected.faults.keys() != found.faults.keys():
         return np.inf

@@ -7,23 +7,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from wattrun.errors import FatalError
-from wattrun.inference.batching import Budget
+from wattrun.inference.batching.budget import Budget
+from wattrun.inference.batching.sizing import batch_rows, pace, starting_budget, tune
 from wattrun.inference.loaded import LoadedModel
 from wattrun.inference.memory import release_pages, use_steady_allocator
 from wattrun.inference.pipeline import Finished, Pipeline
-from wattrun.inference.precision import Precisions
-from wattrun.inference.tuning import batch_rows, pace, starting_budget, tune
+from wattrun.inference.precision.choice import Precisions
 from wattrun.inference.writer import ShardWriter
-from wattrun.spec.inference import DataSpec, InferenceSpec, ModelSpec, Precision
+from wattrun.spec.sections.inference import DataSpec, InferenceSpec, ModelSpec, Precision
 from wattrun.store.location import Location
-from wattrun.store.shards import Shard, ShardResult, Tuning
+from wattrun.store.records.shards import PrecisionChoice, Shard, ShardResult
 
 CHUNK_BYTES = 8 << 20
 REPLAY_CHUNK_ROWS = 4096
 
 
 @dataclass(frozen=True)
-class Device:
+class Hardware:
     threads: int
     gpus: tuple[str, ...] = ()
     """The UUIDs in CUDA_VISIBLE_DEVICES. With none, the model runs on the CPU."""
@@ -40,11 +40,11 @@ def preflight(
     """Try the model on a few rows, on the CPU. Raises InputError if they do not fit together, and returns warnings."""
     loaded = LoadedModel(model_dir, model, data, 0, sample, at)
     loaded.reader.close()
-    habits, warnings = loaded.predictor.habits, []
-    if habits.alone and sum(shard.stands_for for shard in sample) > 1:
-        warnings.append(f"Rows run one at a time, which is slower, because {habits.alone}.")
-    if habits.fixed_rows and inference.batch_size not in ("auto", habits.fixed_rows):
-        warnings.append(f"The model takes exactly {habits.fixed_rows} row(s) at a time, whatever batch_size says.")
+    constraints, warnings = loaded.predictor.constraints, []
+    if constraints.alone and sum(shard.stands_for for shard in sample) > 1:
+        warnings.append(f"Rows run one at a time, which is slower, because {constraints.alone}.")
+    if constraints.fixed_rows and inference.batch_size not in ("auto", constraints.fixed_rows):
+        warnings.append(f"The model takes exactly {constraints.fixed_rows} row(s) at a time, whatever batch_size says.")
     return warnings
 
 
@@ -57,7 +57,7 @@ class Engine:
         model: ModelSpec,
         inference: InferenceSpec,
         data: DataSpec,
-        device: Device,
+        device: Hardware,
         sample: list[Shard],
         at: Callable[[str], Location],
     ) -> None:
@@ -69,13 +69,13 @@ class Engine:
         self._budget = self._starting_budget()
         self._precisions = Precisions(self._model, self._budget, device.threads)
 
-    def propose(self) -> Tuning:
+    def propose(self) -> PrecisionChoice:
         return self._precisions.choose(self._settings.precision, self._settings.tolerance)
 
-    def prepare(self, tuning: Tuning) -> None:
+    def prepare(self, tuning: PrecisionChoice) -> None:
         self._precision = tuning.precision
         predictor = self._model.predictor = self._precisions.adopt(tuning.precision)
-        if self._settings.batch_size == "auto" and not predictor.habits.most_rows:
+        if self._settings.batch_size == "auto" and not predictor.constraints.most_rows:
             lane_rows = self._job_rows / (len(self._device.gpus) or self._device.threads)
             self._budget = tune(predictor, self._model.first, self._budget, lane_rows, self._chunk_rows())
         if predictor.on_gpu:
@@ -88,7 +88,7 @@ class Engine:
         pipeline = Pipeline(model.encoder, model.predictor, self._budget, self._device.threads)
         with output.writing() as stream, closing(ShardWriter(stream, model.schema)) as writer, closing(pipeline):
             if rate:
-                from wattrun.inference.replay import Replay
+                from wattrun.inference.serving.replay import Replay
 
                 size = batch_rows(model.first, self._budget)
                 replay = Replay(pipeline, rate, size, self._settings.max_wait_ms, seed=shard.index)
@@ -134,7 +134,7 @@ class Engine:
             writing.result()
 
     def _starting_budget(self) -> Budget:
-        size, most = self._settings.batch_size, self._model.predictor.habits.most_rows
+        size, most = self._settings.batch_size, self._model.predictor.constraints.most_rows
         if size != "auto":
             return Budget(rows=min(size, most or size))
         if most:

@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from wattrun.data.reading import ShardReader
 from wattrun.errors import InputError
-from wattrun.inference.data.reading import ShardReader
-from wattrun.inference.models import GRAPH
-from wattrun.inference.pipeline import Work, encode
-from wattrun.inference.predictor import Answers, Predictor
-from wattrun.inference.probe import learn_habits
-from wattrun.inference.runtime import Session
+from wattrun.inference.batching.probe import learn_constraints
+from wattrun.inference.pipeline import EncodedChunk, encode
+from wattrun.inference.predictor import Predictions, Predictor
+from wattrun.inference.session import Session
 from wattrun.inference.tasks.choose import choose_task
-from wattrun.inference.tasks.outputs import plain_columns
+from wattrun.inference.tasks.decoders import plain_columns
 from wattrun.inference.writer import output_table
-from wattrun.spec.inference import DataSpec, ModelSpec
+from wattrun.models.files import GRAPH
+from wattrun.spec.sections.inference import DataSpec, ModelSpec
 from wattrun.store.location import Location
-from wattrun.store.shards import Shard
+from wattrun.store.records.shards import Shard
 
 
 class LoadedModel:
@@ -43,7 +43,7 @@ class LoadedModel:
         probed = plain_columns(logits, tabular=False) if by_logits else decoder
         faults: list[str] = []
         for work in (work for shard in sample for work in self._read(shard)):
-            self.predictor = Predictor(sessions, decoder, learn_habits(sessions, probed, work.encoded, work.rows))
+            self.predictor = Predictor(sessions, decoder, learn_constraints(sessions, probed, work.encoded, work.rows))
             answers = self._try(work)
             if answers.rows:
                 self.first = replace(work, rows=work.rows[~np.isin(work.rows, list(answers.faults))])
@@ -62,15 +62,15 @@ class LoadedModel:
         return [Session(graph, gpu, self.spec.uri) for gpu in [*range(self._gpus)] or [None]]
 
     @cached_property
-    def sample(self) -> list[Work]:
+    def sample(self) -> list[EncodedChunk]:
         return [work for shard in self._sample for work in self._read(shard)]
 
-    def _read(self, shard: Shard) -> list[Work]:
+    def _read(self, shard: Shard) -> list[EncodedChunk]:
         return [encode(self.encoder, chunk) for chunk in self.reader.chunks(shard, shard.rows)]
 
-    def _try(self, work: Work) -> Answers:
+    def _try(self, work: EncodedChunk) -> Predictions:
         """Run rows until one has an answer. A processor's types may vary from row to row, so it gets them all."""
-        answers = Answers()
+        answers = Predictions()
         for row in range(len(work.rows)):
             answers.add(self.predictor.answer(work.encoded, [work.rows[row : row + 1]]))
             if answers.rows and not self.spec.processor:

@@ -12,9 +12,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from wattrun.inference.batching import Budget
-from wattrun.inference.data.reading import Chunk
-from wattrun.inference.predictor import Answers, Predictor
+from wattrun.data.reading import Chunk
+from wattrun.inference.batching.budget import Budget
+from wattrun.inference.predictor import Predictions, Predictor
 from wattrun.inference.tasks.base import Encoded, Encoder
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ JOB_SECONDS = 0.03
 
 
 @dataclass(frozen=True)
-class Work:
+class EncodedChunk:
     """A chunk that is ready for the model."""
 
     chunk: Chunk
@@ -41,15 +41,15 @@ class Work:
 @dataclass(frozen=True)
 class Finished:
     chunk: Chunk
-    answers: Answers
+    answers: Predictions
     truncated: frozenset[int]
 
 
-def encode(encoder: Encoder, chunk: Chunk) -> Work:
+def encode(encoder: Encoder, chunk: Chunk) -> EncodedChunk:
     encoded = encoder(chunk.values)
     faults = encoded.faults | chunk.faults
     rows = np.arange(len(chunk))
-    return Work(chunk, encoded, faults, np.delete(rows, list(faults)) if faults else rows)
+    return EncodedChunk(chunk, encoded, faults, np.delete(rows, list(faults)) if faults else rows)
 
 
 class Pipeline:
@@ -63,11 +63,11 @@ class Pipeline:
         self._stopped = Event()
         self._batch_seconds = JOB_SECONDS
 
-    def answers(self, chunks: Iterator[Chunk], on_rows: Callable[[int], None]) -> Generator[Finished, None, None]:
+    def answers(self, chunks: Iterator[Chunk], on_rows: Callable[[int], None]) -> Generator[Finished]:
         """Each chunk with all its answers, in order."""
         encoding = (self.cpu.submit(encode, self._encoder, chunk) for chunk in self.read(chunks))
         jobs = (job for future in _ahead(encoding, max(self._threads - 1, 1)) for job in self._start(future.result()))
-        answers = Answers()
+        answers = Predictions()
         for work, future, is_last in _ahead(jobs, self.lanes * 3 // 2):
             done = future.result()
             answers.add(done)
@@ -75,7 +75,7 @@ class Pipeline:
             if is_last:
                 answers.faults |= work.faults
                 yield Finished(work.chunk, answers, work.encoded.truncated)
-                answers = Answers()
+                answers = Predictions()
 
     def answer_at_once(self, chunk: Chunk) -> Future[Finished]:
         """Take a few rows from raw values to answers, as a server would."""
@@ -100,7 +100,7 @@ class Pipeline:
             reading = self.cpu.submit(next, chunks, None)
             yield chunk
 
-    def _start(self, work: Work) -> Iterator[tuple[Work, Future[Answers], bool]]:
+    def _start(self, work: EncodedChunk) -> Iterator[tuple[EncodedChunk, Future[Predictions], bool]]:
         left = deque(self._predictor.batches(work.encoded, work.rows, self._budget))
         while True:
             count = min(math.ceil(JOB_SECONDS / self._batch_seconds), len(left))
@@ -109,7 +109,7 @@ class Pipeline:
             if not left:
                 return
 
-    def _answer(self, encoded: Encoded, batches: list[np.ndarray]) -> Answers:
+    def _answer(self, encoded: Encoded, batches: list[np.ndarray]) -> Predictions:
         started = time.perf_counter()
         answers = self._predictor.answer(encoded, takewhile(lambda _: not self._stopped.is_set(), batches))
         if batches:
@@ -117,7 +117,7 @@ class Pipeline:
         return answers
 
 
-def _ahead(items: Iterable[T], count: int) -> Iterator[T]:
+def _ahead[T](items: Iterable[T], count: int) -> Iterator[T]:
     """The same items, drawn `count` earlier than they are given."""
     items = iter(items)
     held = deque(islice(items, count))

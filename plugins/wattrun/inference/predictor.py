@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from wattrun.data.arrays import to_arrow
 from wattrun.errors import WattrunError
-from wattrun.inference.arrays import to_arrow
-from wattrun.inference.batching import Budget, make_batches
-from wattrun.inference.runtime import CUDA, Feeds, Session, explain, is_device_fault, is_out_of_memory
+from wattrun.inference.batching.budget import Budget, make_batches
+from wattrun.inference.session import CUDA, Feeds, Session, explain, is_device_fault, is_out_of_memory
 from wattrun.inference.tasks.base import BadRowError, Decoder, Encoded
 
 
 @dataclass
-class Answers:
+class Predictions:
     """What came of some of a chunk's rows, in the order that they ran."""
 
     rows: list[np.ndarray] = field(default_factory=list)
@@ -26,14 +26,14 @@ class Answers:
     def __len__(self) -> int:
         return sum(map(len, self.rows)) + len(self.faults)
 
-    def add(self, other: "Answers") -> None:
+    def add(self, other: Predictions) -> None:
         self.rows += other.rows
         self.batches += other.batches
         self.faults |= other.faults
 
-    def shifted(self, by: int) -> "Answers":
+    def shifted(self, by: int) -> Predictions:
         faults = {row + by: reason for row, reason in self.faults.items()}
-        return Answers([rows + by for rows in self.rows], self.batches, faults)
+        return Predictions([rows + by for rows in self.rows], self.batches, faults)
 
     def in_order(self) -> tuple[np.ndarray, pa.Table]:
         """The positions that have an answer, rising, and their answers."""
@@ -49,7 +49,7 @@ class Answers:
 
 
 @dataclass(frozen=True)
-class Habits:
+class BatchConstraints:
     """What a model demands of a batch."""
 
     fixed_rows: int | None = None
@@ -71,8 +71,8 @@ class Predictor:
     CALLS_PER_GPU = 2
     """One batch is copied and decoded while another computes."""
 
-    def __init__(self, sessions: Sequence[Session], decoder: Decoder, habits: Habits) -> None:
-        self.sessions, self.decoder, self.habits = sessions, decoder, habits
+    def __init__(self, sessions: Sequence[Session], decoder: Decoder, constraints: BatchConstraints) -> None:
+        self.sessions, self.decoder, self.constraints = sessions, decoder, constraints
         self.on_gpu = sessions[0].provider == CUDA
         self.ran_out_at: float = np.inf
         """The size of the smallest batch for which there was no memory."""
@@ -81,13 +81,13 @@ class Predictor:
             self._free.put(session)
 
     def batches(self, encoded: Encoded, rows: np.ndarray, budget: Budget) -> list[np.ndarray]:
-        return make_batches(encoded if self.habits.pads else replace(encoded, pads=False), rows, budget)
+        return make_batches(encoded if self.constraints.pads else replace(encoded, pads=False), rows, budget)
 
     def close(self) -> None:
         self.sessions, self._free = [], SimpleQueue()
 
-    def answer(self, encoded: Encoded, batches: Iterable[np.ndarray]) -> Answers:
-        answers = Answers()
+    def answer(self, encoded: Encoded, batches: Iterable[np.ndarray]) -> Predictions:
+        answers = Predictions()
         for rows in batches:
             self._isolate(encoded, rows, answers)
         return answers
@@ -104,17 +104,17 @@ class Predictor:
             self._free.put(session)
 
     def _predict(self, encoded: Encoded, rows: np.ndarray) -> pa.RecordBatch:
-        fixed = self.habits.fixed_rows
+        fixed = self.constraints.fixed_rows
         feeds = encoded.feeds(np.resize(rows, fixed) if fixed else rows)
         outputs = self.outputs(feeds)
-        for name in self.habits.unbatched:
+        for name in self.constraints.unbatched:
             outputs[name] = np.asarray(outputs[name])[None]
         batch = pa.record_batch(self.decoder.decode(outputs, feeds))
         if len(batch) != (fixed or len(rows)):
             raise BadRowError(f"the model gave {len(batch)} answers for {fixed or len(rows)} row(s)")
         return batch.slice(0, len(rows)) if fixed else batch
 
-    def _isolate(self, encoded: Encoded, rows: np.ndarray, answers: Answers) -> None:
+    def _isolate(self, encoded: Encoded, rows: np.ndarray, answers: Predictions) -> None:
         """Halve a batch that fails, until the rows at fault stand alone."""
         size = len(rows) * (1 if encoded.lengths is None else int(encoded.lengths[rows].max()))
         if len(rows) == 1 or size < self.ran_out_at:

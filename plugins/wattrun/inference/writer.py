@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from wattrun.data.arrays import texts_to_arrow, to_arrow
+from wattrun.data.columns import is_text
+from wattrun.data.reading import Chunk
 from wattrun.errors import FatalError
-from wattrun.inference.arrays import texts_to_arrow, to_arrow
-from wattrun.inference.data.columns import is_text
-from wattrun.inference.data.reading import Chunk
-from wattrun.inference.predictor import Answers
+from wattrun.inference.predictor import Predictions
 from wattrun.store.location import Location
 
 ROW_GROUP_BYTES = 2 << 20
 
 
-def output_table(chunk: Chunk, answers: Answers) -> pa.Table:
+def output_table(chunk: Chunk, answers: Predictions) -> pa.Table:
     rows, columns = answers.in_order()
     keys = chunk.keys() if len(rows) == len(chunk) else chunk.keys().take(to_arrow(rows))
     return pa.Table.from_arrays([*keys.columns, *columns.columns], [*keys.column_names, *columns.column_names])
@@ -49,7 +49,7 @@ class ShardWriter:
         self._held_bytes = 0
         self._rejects: list[pa.Table] = []
 
-    def write(self, chunk: Chunk, answers: Answers, truncated: frozenset[int]) -> None:
+    def write(self, chunk: Chunk, answers: Predictions, truncated: frozenset[int]) -> None:
         if answers.faults:
             self._reject(chunk, answers.faults)
         if answers.rows:

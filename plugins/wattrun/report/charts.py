@@ -31,7 +31,7 @@ class Line:
     points: Sequence[tuple[float, float | None]]
     """A None breaks the line."""
 
-    def draw(self, x: "Projection", y: "Projection") -> Iterator[ElementTree.Element]:
+    def draw(self, x: Projection, y: Projection) -> Iterator[ElementTree.Element]:
         path, drawing = "", False
         for across, up in self.points:
             if up is not None:
@@ -48,7 +48,7 @@ class Bands:
     kind: str
     spans: Sequence[tuple[float, float]]
 
-    def draw(self, x: "Projection", y: "Projection") -> Iterator[ElementTree.Element]:
+    def draw(self, x: Projection, y: Projection) -> Iterator[ElementTree.Element]:
         edges: list[float] = []
         for start, end in sorted(self.spans):
             if edges and x(start) - edges[-1] < 0.5:
@@ -70,7 +70,7 @@ class Dot:
     whiskers: Sequence[tuple[float, float]] = ()
     """The far ends of lines from its centre."""
 
-    def draw(self, x: "Projection", y: "Projection") -> Iterator[ElementTree.Element]:
+    def draw(self, x: Projection, y: Projection) -> Iterator[ElementTree.Element]:
         left, top = str(x(self.across)), str(y(self.up))
         group = _titled(ElementTree.Element("g", {"class": f"dot {self.kind}"}), self.title)
         if self.whiskers:

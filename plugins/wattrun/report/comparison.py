@@ -6,7 +6,7 @@ from wattrun.report import units
 from wattrun.report.pages import flat_settings
 from wattrun.report.rows import run_row
 from wattrun.report.trends import TRENDS, Figure
-from wattrun.store.summary import Summary
+from wattrun.store.records.summary import Summary
 
 FIGURES = [
     *TRENDS,

@@ -9,7 +9,7 @@ from wattrun.report.rows import RunRow, TrialRow, records
 from wattrun.spec.experiment import default_store
 from wattrun.store.layout import Store
 from wattrun.store.location import Location
-from wattrun.store.summary import Summary
+from wattrun.store.records.summary import Summary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def history(
     experiment: str | None = None, *, store: str | os.PathLike[str] | None = None, trials: bool = False
-) -> "pd.DataFrame":
+) -> pd.DataFrame:
     """A row for each run, or for each trial, oldest first. An unknown figure is NaN."""
     import pandas as pd
 

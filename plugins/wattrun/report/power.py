@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from wattrun.report import units
 from wattrun.report.charts import Axis, Bands, Line, Mark, chart
-from wattrun.store.timeline import VmTimeline
+from wattrun.store.records.timeline import VmTimeline
 
 
 def power_charts(timelines: Sequence[VmTimeline]) -> dict[str, Markup]:

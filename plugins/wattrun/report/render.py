@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from wattrun.report.pages import render_page
 from wattrun.report.power import power_charts
 from wattrun.report.trials import energy_against_speed, leading_trial
-from wattrun.store.summary import Summary
-from wattrun.store.timeline import VmTimeline
+from wattrun.store.records.summary import Summary
+from wattrun.store.records.timeline import VmTimeline
 
 
 def render_report(summary: Summary, timelines: Sequence[VmTimeline]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from wattrun.report.trials import basis, leading_trial
-from wattrun.store.summary import Summary
+from wattrun.store.records.summary import Summary
 
 
 class RunRow(NamedTuple):

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from wattrun.errors import count
 from wattrun.report import units
-from wattrun.store.summary import Summary, TrialSummary, Winner
+from wattrun.store.records.summary import Summary, TrialSummary, Winner
 
 _COLOURS = {"success": "green", "partial": "yellow", "skipped": "yellow", "failed": "red"}
 

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from wattrun.report import units
 from wattrun.report.charts import Axis, Dot, chart
-from wattrun.store.summary import Summary, TrialSummary
+from wattrun.store.records.summary import Summary, TrialSummary
 
 
 def leading_trial(summary: Summary) -> TrialSummary | None:

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from wattrun.spec.compute import ComputeSpec
-from wattrun.spec.energy import EnergySpec
-from wattrun.spec.inference import DataSpec, InferenceSpec, ModelSpec
+from wattrun.spec.sections.compute import ComputeSpec
+from wattrun.spec.sections.energy import EnergySpec
+from wattrun.spec.sections.inference import DataSpec, InferenceSpec, ModelSpec
 from wattrun.spec.values import Date, Section, Several, shaped
 
 MAX_TRIALS = 256

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wattrun.spec.compute import ComputeSpec
+from wattrun.spec.sections.compute import ComputeSpec
 
 
 @dataclass(frozen=True)

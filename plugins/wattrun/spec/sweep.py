@@ -7,7 +7,7 @@ from typing import Any
 
 from wattrun.errors import InputError
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.inference import InferenceSpec, ModelSpec
+from wattrun.spec.sections.inference import InferenceSpec, ModelSpec
 from wattrun.spec.settings import short_name
 from wattrun.spec.validation import validate
 

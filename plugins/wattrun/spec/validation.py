@@ -23,7 +23,7 @@ def nowhere(path: KeyPath) -> str:
     return ""
 
 
-def validate(kind: type[S], settings: dict[str, Any], locate: Locate = nowhere, section: KeyPath = ()) -> S:
+def validate[S: Section](kind: type[S], settings: dict[str, Any], locate: Locate = nowhere, section: KeyPath = ()) -> S:
     """Build the model, or raise an InputError with a line for each problem."""
     try:
         return kind.model_validate(settings)

@@ -48,7 +48,7 @@ def parse_date(value: object) -> dt.date:
     try:
         first = dates.parse(text, default=dt.datetime.min, ignoretz=True)  # noqa: DTZ901
         second = dates.parse(text, default=dt.datetime(4, 3, 2), dayfirst=not text[:4].isdigit(), ignoretz=True)  # noqa: DTZ001
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise ValueError("write a date such as 2026-12-01") from None
     if first.date() != second.date():
         raise ValueError("that could mean more than one day; write it as YYYY-MM-DD")

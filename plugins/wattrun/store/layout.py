@@ -33,7 +33,7 @@ class Store:
         """A copy of every summary, in one flat folder."""
         return self.root / f"{experiment}/history"
 
-    def editions(self, experiment: str, run_key: str) -> Location:
+    def folders(self, experiment: str, run_key: str) -> Location:
         """Holds a numbered RunFolder for each time that the run was started afresh."""
         return self.root / f"{experiment}/runs/{run_key}"
 

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Self, TypeVar, cast
 from pydantic import ValidationError
 
 from wattrun.errors import FatalError, InputError
-from wattrun.store.record import Record
+from wattrun.store.records.base import Record
 
 R = TypeVar("R", bound=Record)
 
@@ -160,7 +160,7 @@ class Location:
             else:
                 self.fs.put_file(str(draft), self.uri)
 
-    def copy_from(self, source: "Location") -> None:
+    def copy_from(self, source: Location) -> None:
         with source.open() as reader, self.writing() as writer:
             shutil.copyfileobj(reader, writer, 8 << 20)
 

@@ -4,7 +4,7 @@ import glob
 from typing import Any
 
 from wattrun.store.location import Location
-from wattrun.store.record import Value
+from wattrun.store.records.base import Value
 
 
 class Source(Value):

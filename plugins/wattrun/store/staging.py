@@ -11,10 +11,10 @@ from pathlib import Path
 
 from wattrun.store.layout import Store
 from wattrun.store.location import Location
-from wattrun.store.shards import Shard
+from wattrun.store.records.shards import Shard
 
 PACKAGE = Path(__file__).parent.parent
-_NOT_FOR_WORKERS = {"airflow", "cli", "report", "run", "__pycache__"}
+_NOT_FOR_WORKERS = {"airflow", "cli", "report", "steps", "__pycache__"}
 
 
 def digest(*parts: object) -> str:

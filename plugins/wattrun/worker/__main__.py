@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wattrun.store.layout import RunFolder
 from wattrun.store.location import Location
-from wattrun.worker.boot import Seat, run_worker
+from wattrun.worker.boot import WorkerArgs, run_worker
 
 
 def main() -> None:
@@ -32,8 +32,8 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("wattrun").setLevel(logging.INFO)
 
-    seat = Seat(args.vm, args.booted, args.lifeline, args.rank, args.workers)
-    succeeded = run_worker(RunFolder(Location(args.run_uri)), seat)
+    worker = WorkerArgs(args.vm, args.booted, args.lifeline, args.rank, args.workers)
+    succeeded = run_worker(RunFolder(Location(args.run_uri)), worker)
     # Everything is in the store by now, and waiting for native thread pools would only keep the VM billing.
     os._exit(0 if succeeded else 1)
 

@@ -13,16 +13,16 @@ from wattrun.energy.recorder import Recorder
 from wattrun.errors import FatalError, WattrunError, describe
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.machines import gpus_of
-from wattrun.store.groups import Ledger
 from wattrun.store.layout import RunFolder
-from wattrun.store.plan import Plan
+from wattrun.store.records.groups import Ledger
+from wattrun.store.records.plan import Plan
 from wattrun.worker.heartbeat import Heartbeat
 
 log = logging.getLogger("wattrun.worker")
 
 
 @dataclass(frozen=True)
-class Seat:
+class WorkerArgs:
     vm: str
     booted: float
     lifeline: Path | None
@@ -30,10 +30,10 @@ class Seat:
     workers: int
 
 
-def run_worker(folder: RunFolder, seat: Seat) -> bool:
-    with Heartbeat(folder.status(seat.vm), seat.vm, seat.booted, seat.lifeline) as heartbeat:
+def run_worker(folder: RunFolder, args: WorkerArgs) -> bool:
+    with Heartbeat(folder.status(args.vm), args.vm, args.booted, args.lifeline) as heartbeat:
         try:
-            _work(folder, seat, heartbeat)
+            _work(folder, args, heartbeat)
         except SystemExit:
             log.info("Told to stop.")
         except Exception as error:
@@ -44,34 +44,34 @@ def run_worker(folder: RunFolder, seat: Seat) -> bool:
     return True
 
 
-def _work(folder: RunFolder, seat: Seat, heartbeat: Heartbeat) -> None:
+def _work(folder: RunFolder, args: WorkerArgs, heartbeat: Heartbeat) -> None:
     plan = folder.plan.read(Plan)
-    threads = max(1, usable_cores() // seat.workers)
-    gpus = _my_gpus(folder, plan.experiment, seat)
+    threads = max(1, usable_cores() // args.workers)
+    gpus = _my_gpus(folder, plan.experiment, args)
     on_vm = plan.experiment.compute.backend == "gce"
     # A VM's GPUs draw power whether or not the run uses them.
     meters = open_meters(gpus or (visible_gpus() if on_vm else []), vcpus=threads, whole_machine=on_vm)
     os.environ.update(CUDA_VISIBLE_DEVICES=",".join(gpus), OMP_NUM_THREADS=str(threads))
-    with Recorder(seat.vm, meters, folder.samples(seat.vm)) as recorder:
+    with Recorder(args.vm, meters, folder.samples(args.vm)) as recorder:
         with recorder.window("warmup", plan.trials[0].key):
-            from wattrun.inference.engine import Device
+            from wattrun.inference.engine import Hardware
             from wattrun.worker.orders import follow_orders
             from wattrun.worker.shards import ShardRunner
 
-        with closing(ShardRunner(folder, plan, seat.vm, Device(threads, tuple(gpus)), recorder)) as runner:
+        with closing(ShardRunner(folder, plan, args.vm, Hardware(threads, tuple(gpus)), recorder)) as runner:
             runner.load(plan.trials[0])
             heartbeat.update(state="ready")
             follow_orders(runner, heartbeat)
 
 
-def _my_gpus(folder: RunFolder, experiment: Experiment, seat: Seat) -> list[str]:
+def _my_gpus(folder: RunFolder, experiment: Experiment, args: WorkerArgs) -> list[str]:
     compute, device = experiment.compute, experiment.inference.device
     if device == "cpu":
         return []
     gpus = visible_gpus()
     if compute.backend == "gce":
         group = next(
-            one.group for one in folder.ledger.read(Ledger).attempts if seat.vm.startswith(f"{one.group.name}-")
+            one.group for one in folder.ledger.read(Ledger).attempts if args.vm.startswith(f"{one.group.name}-")
         )
         wanted = gpus_of(group.machine_type, compute) is not None
     else:
@@ -80,4 +80,4 @@ def _my_gpus(folder: RunFolder, experiment: Experiment, seat: Seat) -> list[str]
         return []
     if not gpus:
         raise FatalError("This run needs a GPU, and the NVIDIA driver shows none. Check that the driver is installed.")
-    return gpus[seat.rank :: seat.workers] or [gpus[seat.rank % len(gpus)]]
+    return gpus[args.rank :: args.workers] or [gpus[args.rank % len(gpus)]]

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from wattrun.errors import describe
 from wattrun.store.location import Location
-from wattrun.store.workers import WorkerStatus, heartbeat_seconds
+from wattrun.store.records.workers import WorkerStatus, heartbeat_seconds
 
 LOG_LINES = 100
 

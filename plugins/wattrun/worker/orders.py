@@ -3,8 +3,8 @@
 import logging
 import time
 
-from wattrun.store.shards import Share
-from wattrun.store.workers import Order
+from wattrun.store.records.shards import Share
+from wattrun.store.records.workers import Order
 from wattrun.worker.heartbeat import Heartbeat
 from wattrun.worker.shards import ShardRunner
 

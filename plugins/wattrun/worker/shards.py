@@ -7,17 +7,17 @@ from contextlib import ExitStack, closing
 
 from wattrun.energy.recorder import Recorder
 from wattrun.errors import count
-from wattrun.inference.engine import Device, Engine
+from wattrun.inference.engine import Engine, Hardware
 from wattrun.store.layout import RunFolder
-from wattrun.store.plan import Plan, Trial
-from wattrun.store.shards import Receipt, Shard, Tuning
+from wattrun.store.records.plan import Plan, Trial
+from wattrun.store.records.shards import PrecisionChoice, Receipt, Shard
 from wattrun.store.staging import local_folder
 
 log = logging.getLogger("wattrun.worker")
 
 
 class ShardRunner:
-    def __init__(self, folder: RunFolder, plan: Plan, vm: str, device: Device, recorder: Recorder) -> None:
+    def __init__(self, folder: RunFolder, plan: Plan, vm: str, device: Hardware, recorder: Recorder) -> None:
         self.folder = folder
         self.plan = plan
         self.vm = vm
@@ -58,7 +58,7 @@ class ShardRunner:
         engine = Engine(model_dir, trial.model, inference, plan.experiment.data, device, plan.sample, stored.at)
         self._resources.enter_context(closing(engine))
         agreed = self.folder.tuning(next(first.key for first in plan.trials if first.name == trial.name))
-        tuning = agreed.find(Tuning) or agreed.write_once(engine.propose())
+        tuning = agreed.find(PrecisionChoice) or agreed.write_once(engine.propose())
         engine.prepare(tuning)
         hardware = count(len(device.gpus), "GPU") if device.gpus else count(device.threads, "CPU thread")
         log.info("Loaded %s (%s) in %s on %s.", trial.key, trial.name, tuning.precision, hardware)

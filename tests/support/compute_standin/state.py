@@ -55,7 +55,7 @@ class Script:
 @dataclass
 class Vm:
     name: str
-    group: "ManagedGroup"
+    group: ManagedGroup
     due: float
     asked: float
     action: str = "CREATING"

@@ -13,11 +13,11 @@ from pydantic_core import to_jsonable_python
 from wattrun.airflow.plugin import pages_path
 from wattrun.airflow.views.runs import Run, all_runs, runs_of
 from wattrun.report.comparison import compare_figures, compare_settings
+from wattrun.report.csv_export import to_csv
 from wattrun.report.pages import render_page
 from wattrun.report.render import render_report
 from wattrun.report.rows import RunRow, records
 from wattrun.report.trends import total, trend_charts
-from wattrun.store.csv_export import to_csv
 
 RUNS_PER_PAGE = 50
 

@@ -17,7 +17,7 @@ from sqlalchemy import select
 
 from wattrun.airflow.plugin import pages_path
 from wattrun.report.rows import RunRow, run_row
-from wattrun.store.summary import Summary
+from wattrun.store.records.summary import Summary
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import logging
 
 from wattrun.airflow.hooks import ConnectionCredentials
-from wattrun.spec.compute import ComputeSpec
+from wattrun.spec.sections.compute import ComputeSpec
 from wattrun.store.layout import RunFolder
 from wattrun.store.location import Location
-from wattrun.store.summary import Summary
+from wattrun.store.records.summary import Summary
 
 log = logging.getLogger(__name__)
 

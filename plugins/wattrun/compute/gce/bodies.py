@@ -10,9 +10,9 @@ from urllib.parse import quote
 from wattrun.compute.backend import Boot, WorkerBoot
 from wattrun.compute.gce.ownership import describe
 from wattrun.compute.gce.problems import Json
-from wattrun.spec.compute import ComputeSpec, region_of
 from wattrun.spec.machines import boot_disk_type, gpus_of
-from wattrun.store.groups import Group
+from wattrun.spec.sections.compute import ComputeSpec, region_of
+from wattrun.store.records.groups import Group
 
 # Both have Python 3.12. The first has the NVIDIA driver too, and CUDA arrives with onnxruntime-gpu.
 GPU_IMAGE = "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-amd64-with-nvidia-580"

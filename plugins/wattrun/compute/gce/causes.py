@@ -7,7 +7,7 @@ from typing import get_args
 
 from wattrun.compute.gce.problems import Problem
 from wattrun.compute.gce.quota import quota_fault
-from wattrun.store.groups import Fault, Scope
+from wattrun.store.records.groups import Fault, Scope
 
 BRIEF_WAIT_SECONDS = 60
 

@@ -12,8 +12,8 @@ from wattrun.compute.gce.ownership import live_groups
 from wattrun.compute.gce.problems import Json, RefusedError, last_part
 from wattrun.compute.gce.watch import is_absence
 from wattrun.errors import WattrunError
-from wattrun.spec.compute import ComputeSpec, region_of
 from wattrun.spec.machines import gpus_of
+from wattrun.spec.sections.compute import ComputeSpec, region_of
 from wattrun.store.location import Credentials
 
 Level = Literal["ok", "warning", "error"]

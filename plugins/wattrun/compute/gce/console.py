@@ -2,7 +2,7 @@
 
 from urllib.parse import quote, urlencode
 
-from wattrun.store.groups import Group
+from wattrun.store.records.groups import Group
 
 _CONSOLE = "https://console.cloud.google.com"
 

@@ -6,8 +6,8 @@ from pydantic import ValidationError
 
 from wattrun.compute.gce.api import Api
 from wattrun.compute.gce.problems import Json
-from wattrun.store.groups import Group
-from wattrun.store.record import Value
+from wattrun.store.records.base import Value
+from wattrun.store.records.groups import Group
 
 PREFIX = "wattrun-"
 

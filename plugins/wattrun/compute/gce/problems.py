@@ -19,7 +19,7 @@ class Problem:
     """The VM that could not be created. None when it is the request or the group that failed."""
 
     @classmethod
-    def from_error(cls, error: Json, vm: str | None = None) -> "Problem":
+    def from_error(cls, error: Json, vm: str | None = None) -> Problem:
         details = {kind: detail for entry in error.get("errorDetails", []) for kind, detail in entry.items()}
         # Where there is a localized message, the plain one is generic.
         message = details.get("localizedMessage", {}).get("message") or error.get("message", "")

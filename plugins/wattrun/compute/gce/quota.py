@@ -3,7 +3,7 @@
 import re
 
 from wattrun.compute.gce.problems import Problem, last_part
-from wattrun.store.groups import Fault, Scope
+from wattrun.store.records.groups import Fault, Scope
 
 
 def quota_fault(problem: Problem, gpus_needed: float) -> Fault:

@@ -4,7 +4,7 @@ from wattrun.compute.gce.api import Api
 from wattrun.compute.gce.ownership import belongs_to
 from wattrun.compute.gce.problems import RefusedError, problems_of
 from wattrun.compute.gce.watch import address, is_absence, operations_on, started_at, verb_of
-from wattrun.store.groups import Group
+from wattrun.store.records.groups import Group
 
 
 def remove_group(api: Api, group: Group) -> bool:

@@ -9,7 +9,7 @@ from wattrun.compute.backend import Vm
 from wattrun.compute.gce.api import Api
 from wattrun.compute.gce.causes import is_closed_zone
 from wattrun.compute.gce.problems import Json, Problem, RefusedError, last_part, problems_of
-from wattrun.store.groups import Group
+from wattrun.store.records.groups import Group
 
 SERIAL_READS = 8
 """Per look. A larger group is sampled, and a failed VM lingers for long enough to be drawn."""

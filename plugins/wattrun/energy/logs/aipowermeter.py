@@ -28,7 +28,7 @@ _NOT_JSON = re.compile(r"\bNaN\b|-?\bInfinity\b")
 
 
 @dataclass(frozen=True)
-class Stretch:
+class LogChunk:
     """Part of a log, as columns. Its lines count from 0, so that it can be read without the parts before."""
 
     line_count: int
@@ -43,19 +43,19 @@ def is_aipowermeter(head: str) -> bool:
     return bool(re.search(r'"metrics"\s*:\s*\{', head)) and '"date"' in head
 
 
-def stretches(blocks: Iterator[Block]) -> Iterator[Stretch]:
+def stretches(blocks: Iterator[Block]) -> Iterator[LogChunk]:
     for first in blocks:
         yield _stretch(chain([first], islice(blocks, STRETCH_BYTES // BLOCK_BYTES)))
 
 
-def stretches_in_parallel(file: Path, processes: int) -> Iterator[Stretch]:
+def stretches_in_parallel(file: Path, processes: int) -> Iterator[LogChunk]:
     """For an uncompressed UTF-8 file."""
     starts = range(0, file.stat().st_size, STRETCH_BYTES)
     with multiprocessing.Pool(processes, signal.signal, (signal.SIGINT, signal.SIG_IGN)) as pool:
         yield from pool.imap(partial(_stretch_at, file, STRETCH_BYTES), starts)
 
 
-def read_aipowermeter(parts: Iterable[Stretch], notes: Notes) -> Figures:
+def read_aipowermeter(parts: Iterable[LogChunk], notes: Notes) -> Figures:
     curves, line, segment = new_curves(), 1, 0
     for part in parts:
         for bad_line in part.notes.bad_lines:
@@ -74,7 +74,7 @@ def read_aipowermeter(parts: Iterable[Stretch], notes: Notes) -> Figures:
     return figures
 
 
-def _stretch_at(file: Path, size: int, start: int) -> Stretch:
+def _stretch_at(file: Path, size: int, start: int) -> LogChunk:
     """The lines that begin after byte `start`, up to where the next stretch takes over."""
     with file.open("rb") as stream:
         stream.seek(start)
@@ -83,7 +83,7 @@ def _stretch_at(file: Path, size: int, start: int) -> Stretch:
         return _stretch(line_blocks(stream, start + size - stream.tell()))
 
 
-def _stretch(blocks: Iterable[Block]) -> Stretch:
+def _stretch(blocks: Iterable[Block]) -> LogChunk:
     notes, line_count, none = Notes(), 0, np.empty(0, int)
     markers, lines, times, tables = [none], [none], [np.empty(0)], []
     for block in blocks:
@@ -98,7 +98,7 @@ def _stretch(blocks: Iterable[Block]) -> Stretch:
         name: np.concatenate([table[name] if name in table else table["gpu"] * np.nan for table in tables])
         for name in dict.fromkeys(chain.from_iterable(tables))
     }
-    return Stretch(line_count, np.hstack(markers), notes, np.hstack(lines), np.hstack(times), columns)
+    return LogChunk(line_count, np.hstack(markers), notes, np.hstack(lines), np.hstack(times), columns)
 
 
 def _decode(block: Block, notes: Notes) -> tuple[list[Sample], Ints, Ints]:

@@ -118,5 +118,5 @@ def _sm_by_row(gpu: Gpu) -> float | None:
     rows = gpu.per_gpu_average_estimated_utilization_absolute
     try:
         return None if rows is None else sum(float(row["sm"] or 0) for row in rows)
-    except (TypeError, ValueError, KeyError, OverflowError):
+    except TypeError, ValueError, KeyError, OverflowError:
         return None

@@ -42,7 +42,7 @@ def _starts_like_a_log(place: Location) -> bool:
             return True
         table = next(tables([first], separator_of(first.text)))
         return is_codecarbon(table) or bool(lay_out(table, Notes()))
-    except (InputError, StopIteration):
+    except InputError, StopIteration:
         return False
     except OSError:
         return True

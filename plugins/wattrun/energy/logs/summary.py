@@ -30,7 +30,7 @@ _KINDS = "AIPowerMeter's power_metrics.json, nvidia-smi's CSV or dmon output, an
 
 
 def summarize_power_log(
-    path: "str | os.PathLike[str] | Location",
+    path: str | os.PathLike[str] | Location,
     *,
     interval: float | None = None,
     per: float | None = None,
@@ -71,7 +71,7 @@ def check_options(interval: float | None, per: float | None) -> None:
             raise InputError(f"--{name} must be a number above 0, and at most {most:g}; {value:g} was given.")
 
 
-def _open(path: "str | os.PathLike[str] | Location") -> BinaryIO:
+def _open(path: str | os.PathLike[str] | Location) -> BinaryIO:
     if not isinstance(path, str | os.PathLike):
         return path.open()
     if not os.fspath(path).startswith("gs://"):

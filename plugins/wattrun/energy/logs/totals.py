@@ -10,8 +10,8 @@ from wattrun.energy.footprint import grams_per_joule
 from wattrun.energy.logs.summary import summarize_power_log
 from wattrun.errors import InputError
 from wattrun.spec.experiment import Experiment
-from wattrun.store.accounts import EnergyAccount, Footprint
 from wattrun.store.location import Location
+from wattrun.store.records.accounts import EnergyAccount, Footprint
 
 MAX_WARNINGS = 20
 

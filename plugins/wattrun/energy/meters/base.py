@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
-from wattrun.store.samples import Device
+from wattrun.store.records.samples import Device
 
 
 class Reading(NamedTuple):

@@ -8,7 +8,7 @@ import psutil
 
 from wattrun.energy.meters.base import Meter, Reading
 from wattrun.energy.ratings import Rating
-from wattrun.store.samples import Device
+from wattrun.store.records.samples import Device
 
 POWERCAP = Path("/sys/class/powercap")
 
@@ -70,7 +70,7 @@ def rapl_domains(powercap: Path = POWERCAP) -> list[RaplDomain]:
                 if key in domains and abs(domains[key].microjoules - domain.microjoules) > 2e6:
                     key = (package, key[1])
                 domains.setdefault(key, domain)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
     # Some hypervisors show counters that never move from 0.
     return [domain for domain in domains.values() if domain.microjoules and domain.wraps_at]

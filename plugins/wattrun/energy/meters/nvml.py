@@ -9,7 +9,7 @@ import pynvml
 
 from wattrun.energy.meters.base import Meter, Reading
 from wattrun.energy.ratings import gpu_rating
-from wattrun.store.samples import Device
+from wattrun.store.records.samples import Device
 
 
 def _ask(query: Callable[..., Any], *args: object) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from wattrun.errors import InputError
-from wattrun.inference.runtime import Feeds
+from wattrun.inference.session import Feeds
 
 
 class BadRowError(Exception):

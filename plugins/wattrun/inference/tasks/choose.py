@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wattrun.inference.models import PROCESSOR
-from wattrun.inference.runtime import CUDA, Session
-from wattrun.inference.tasks import outputs
+from wattrun.inference.session import CUDA, Session
+from wattrun.inference.tasks import decoders as outputs
 from wattrun.inference.tasks.base import Decoder, Encoder
-from wattrun.inference.tasks.custom import Processor
-from wattrun.inference.tasks.tensors import TensorEncoder
-from wattrun.inference.tasks.text import TextEncoder
-from wattrun.spec.inference import DataSpec, ModelSpec
+from wattrun.inference.tasks.encoders.columns import TensorEncoder
+from wattrun.inference.tasks.encoders.text import TextEncoder
+from wattrun.inference.tasks.processor import Processor
+from wattrun.models.files import PROCESSOR
+from wattrun.spec.sections.inference import DataSpec, ModelSpec
 
 GPU_TOKEN_STEP = 8
 """Few distinct shapes keep CUDA's plans and arena small, and tensor cores want multiples of 8."""
@@ -28,7 +28,7 @@ def _encoder(folder: Path, model: ModelSpec, data: DataSpec, columns: Sequence[s
     if model.task.startswith("text"):
         return TextEncoder(folder, model, session.inputs, columns, GPU_TOKEN_STEP if session.provider == CUDA else 1)
     if model.task == "image-classification":
-        from wattrun.inference.tasks.images import ImageEncoder
+        from wattrun.inference.tasks.encoders.images import ImageEncoder
 
         return ImageEncoder(folder, model, session.inputs)
     return TensorEncoder(session.inputs, columns, named=bool(data.columns), gaps=data.missing == "nan")

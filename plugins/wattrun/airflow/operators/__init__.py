@@ -1,0 +1,1 @@
+"""An operator for each step of a run."""

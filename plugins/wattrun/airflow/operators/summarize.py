@@ -1,0 +1,89 @@
+"""The last task: it writes the summary whatever happened, and gives the run its colour."""
+
+from typing import Any
+
+from airflow.sdk import BaseOperator, Context
+from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+
+from wattrun.airflow.hooks import ConnectionCredentials, context_for
+from wattrun.airflow.links import ReportLink
+from wattrun.airflow.operators.base import ERROR_KEY
+from wattrun.airflow.operators.plan import PlanExperimentOperator
+from wattrun.errors import describe
+from wattrun.spec.experiment import Experiment
+from wattrun.store.records.summary import Summary
+
+
+class EnergySummaryOperator(BaseOperator):
+    """Write the summary to the store and to the XCom `summary`, then fail or skip if the run did.
+
+    Make it a teardown with `on_failure_fail_dagrun=True` and no setups. It takes the plan task's id and not its
+    output, because a teardown with an edge from `plan` would not run when `plan` fails.
+    """
+
+    ui_color = "#fbeec1"
+    operator_extra_links = (ReportLink(),)
+
+    def __init__(self, *, plan_task_id: str, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+
+    def execute(self, context: Context) -> dict[str, Any]:
+        from wattrun.report.terminal import summary_text
+
+        summary = self._summarize(context)
+        document = summary.model_dump(mode="json")
+        context["ti"].xcom_push("summary", document)
+        self.log.info("%s", summary_text(summary))
+        if summary.status == "skipped":
+            raise AirflowSkipException(summary.error)
+        if summary.status == "failed":
+            raise AirflowFailException(summary.error)
+        for asset in self.outlets:
+            context["outlet_events"][asset].extra = _headlines(summary)
+        return document
+
+    def _summarize(self, context: Context) -> Summary:
+        from wattrun.steps.summary.finish import Ending, finish_run, finish_unplanned
+
+        ti, plan = context["ti"], self.dag.get_task(self.plan_task_id)
+        assert isinstance(plan, PlanExperimentOperator)
+        between = plan.get_flat_relative_ids(upstream=False) & self.get_flat_relative_ids(upstream=True)
+        task_ids = [task_id for task_id in self.dag.task_ids if task_id in {plan.task_id, *between}]
+        states = ti.get_task_states(self.dag_id, task_ids=task_ids, run_ids=[context["run_id"]])[context["run_id"]]
+        error = "\n".join(dict.fromkeys(_causes(context, task_ids, states))) or None
+        if states[plan.task_id] == "success":
+            try:
+                return finish_run(context_for(ti.xcom_pull(plan.task_id)), error)
+            except Exception as problem:
+                if ti.try_number <= ti.max_tries:
+                    raise
+                error = "\n".join(filter(None, [error, describe(problem)]))
+
+        settings, date, reason = (ti.xcom_pull(plan.task_id, key=key) for key in ("settings", "date", ERROR_KEY))
+        # Marking a run as failed skips its waiting tasks too, so a skip counts only if something asked for it.
+        status: Ending = "skipped" if states[plan.task_id] == "skipped" and (reason or plan.upstream_list) else "failed"
+        experiment = Experiment.model_validate(settings) if settings else plan.experiment
+        cause = reason or error or f"{plan.task_id} did not run ({states[plan.task_id]})."
+        credentials = ConnectionCredentials.of(experiment.compute)
+        return finish_unplanned(experiment, context["run_id"], plan.run_key(context), date, status, cause, credentials)
+
+
+def _causes(context: Context, task_ids: list[str], states: dict[str, Any]) -> list[str]:
+    """Why each failed task failed, in the tasks' order. A mapped task's states go by `TASK_INDEX`."""
+    causes = []
+    for task_id in task_ids:
+        for name, state in states.items():
+            base, _, index = name.rpartition("_")
+            is_mapped = base == task_id and index.isdigit()
+            if state == "failed" and (name == task_id or is_mapped):
+                cause = context["ti"].xcom_pull(task_id, key=ERROR_KEY, map_indexes=int(index) if is_mapped else -1)
+                causes.append(cause or f"{task_id} was killed or marked as failed.")
+    return causes
+
+
+def _headlines(summary: Summary) -> dict[str, Any]:
+    energy = summary.energy.model_dump(include={"joules", "measured_joules", "estimated_joules"})
+    figures = summary.model_dump(mode="json", include={"status", "date", "cost_usd", "co2e_grams", "summary_uri"})
+    trial = {"rows", "rows_per_second", "joules_per_1k_rows", "output_uri"}
+    return figures | energy | (summary.trials[0].model_dump(include=trial) if len(summary.trials) == 1 else {})

@@ -1,0 +1,1 @@
+"""From a worker's samples to joules, dollars and grams."""

@@ -1,0 +1,1 @@
+"""Which rows share a batch, and how many."""

@@ -1,0 +1,74 @@
+"""Try a model on a few real rows, to learn what it demands of a batch."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from wattrun.errors import InputError
+from wattrun.inference.batching.budget import Budget, make_batches
+from wattrun.inference.compare import worst_error
+from wattrun.inference.predictor import BatchConstraints, Predictor
+from wattrun.inference.session import CPU, CUDA, Session
+from wattrun.inference.tasks.base import Decoder, Encoded
+
+PROBE_ROWS = 3
+ROUNDING = {CPU: 1e-4, CUDA: 5e-3}
+"""Kernels add in an order that varies with the batch. Relative differences below this are put down to that."""
+
+
+def learn_constraints(
+    sessions: Sequence[Session], decoder: Decoder, encoded: Encoded, rows: np.ndarray
+) -> BatchConstraints:
+    fixed = next((port.shape[0] for port in sessions[0].inputs if port.shape and port.shape[0]), None)
+    constraints = BatchConstraints(fixed)
+    predictor = Predictor(sessions, decoder, constraints)
+    rows, unbatched = _rows_that_run(predictor, encoded, rows)
+    if not len(rows):
+        return constraints
+    together = make_batches(encoded, rows, Budget(rows=fixed or PROBE_ROWS))
+    # Outputs of one entry look batched when one row runs, so try two.
+    with suppress(Exception):
+        unbatched |= _unbatched(predictor, encoded, np.resize(rows[:1], fixed or 2))
+    if unbatched:
+        reason = f"the model's output {min(unbatched)} has no batch axis"
+        if fixed and fixed > 1:
+            raise InputError(f"A row has no answer of its own: {reason}, and the model takes {fixed} rows at a time.")
+        return BatchConstraints(fixed, reason, frozenset(unbatched))
+    if fixed != 1 and len(together) == len(rows):
+        return replace(constraints, alone="the sample has no two rows that could be checked in one batch")
+    alone = predictor.answer(encoded, np.split(rows, len(rows)))
+    error = worst_error(alone, predictor.answer(encoded, together), relative=True)
+    if alone.rows and error > ROUNDING[sessions[0].provider]:
+        return replace(constraints, alone="the model's answer for a row depends on the other rows in its batch")
+    return constraints
+
+
+def _rows_that_run(predictor: Predictor, encoded: Encoded, rows: np.ndarray) -> tuple[np.ndarray, set[str]]:
+    """A few rows that differ as much as is cheap to find, and the outputs that they show to have no batch axis."""
+    if not len(rows):
+        return rows, set()
+    alike = rows
+    if (lengths := encoded.lengths) is not None:
+        alike = rows = rows[np.argsort(lengths[rows], kind="stable")]
+        if not encoded.pads:
+            sizes, counts = np.unique(lengths[rows], return_counts=True)
+            alike = rows[lengths[rows] == sizes[counts.argmax()]]
+    spread = alike[np.linspace(0, 0.75 * len(alike), PROBE_ROWS).astype(int)]
+    good: list[int] = []
+    unbatched: set[str] = set()
+    for row in dict.fromkeys([*spread.tolist(), *rows.tolist()]):
+        # The reason is not lost: the row fails again in its shard.
+        with suppress(Exception):
+            unbatched |= _unbatched(predictor, encoded, np.full(predictor.constraints.fixed_rows or 1, row))
+            good.append(row)
+        if len(good) == PROBE_ROWS:
+            break
+    return np.array(good, np.int64), unbatched
+
+
+def _unbatched(predictor: Predictor, encoded: Encoded, rows: np.ndarray) -> set[str]:
+    outputs = predictor.outputs(encoded.feeds(rows))
+    arrays = {name: value for name, value in outputs.items() if isinstance(value, np.ndarray)}
+    return {name for name, value in arrays.items() if value.shape[:1] != (len(rows),)}

@@ -1,0 +1,1 @@
+"""Running a model in fewer bits, within a tolerance."""

@@ -1,0 +1,1 @@
+"""The blocks of an experiment file."""

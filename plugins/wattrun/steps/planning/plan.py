@@ -1,0 +1,90 @@
+"""Freeze a run's settings, models and shards in the store."""
+
+import datetime as dt
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from wattrun.compute.backend import WorkerBoot
+from wattrun.data import sample_shards
+from wattrun.spec.experiment import Experiment
+from wattrun.steps.context import GroupRequest, RunContext
+from wattrun.steps.folders import RunFolders, can_resume
+from wattrun.steps.naming import owner_name
+from wattrun.steps.planning.inputs import Inputs, gather_inputs
+from wattrun.steps.workers.teardown import delete_groups
+from wattrun.store.layout import RunFolder
+from wattrun.store.location import Credentials
+from wattrun.store.records.plan import Plan
+from wattrun.store.records.shards import Share
+from wattrun.store.staging import digest, stage_code, stage_shards
+
+log = logging.getLogger(__name__)
+
+
+def plan_run(
+    experiment: Experiment, run_id: str, key: str, date: dt.date, credentials: Credentials | None
+) -> GroupRequest:
+    """Raises InputError for bad input, and NoDataError for a date with nothing to do."""
+    planned_at = time.time()
+    folders = RunFolders(experiment, key, credentials)
+    store = folders.store
+    store.root.check_reachable()
+    inputs = gather_inputs(experiment, date, store)
+    code_hash = stage_code(store) if inputs.trials else ""
+    fingerprint = _fingerprint(experiment, inputs, code_hash)
+
+    def request_for(folder: RunFolder, planned: Experiment) -> GroupRequest:
+        owner = owner_name(experiment.name, experiment.store, key)
+        return GroupRequest(
+            owner=owner,
+            prefix=f"{owner}-{folder.root.name}",
+            experiment=experiment.name,
+            compute=planned.compute,
+            size=inputs.workers,
+            boot=WorkerBoot(run_uri=folder.root.uri, code_uri=store.code(code_hash).uri, code_hash=code_hash),
+        )
+
+    last = folders.last_planned()
+    if last and can_resume(last, fingerprint):
+        log.info("Resuming in %s.", last.root.uri)
+        folder, planned_at = last, last.plan.read(Plan).planned_at
+    else:
+        if last:
+            # A run that is cleared half-way comes back here without passing its teardown.
+            delete_groups(RunContext(request_for(last, last.plan.read(Plan).experiment), credentials))
+        folder = folders.fresh()
+
+    shards = stage_shards(inputs.shards, store) if experiment.compute.backend == "gce" else inputs.shards
+    shares = [Share(shards=shards[slot :: inputs.workers]) for slot in range(inputs.workers)]
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda slot: folder.share(slot).write(shares[slot]), range(len(shares))))
+    plan = Plan(
+        experiment=experiment,
+        run_id=run_id,
+        date=date,
+        fingerprint=fingerprint,
+        planned_at=planned_at,
+        code_hash=code_hash,
+        trials=inputs.trials,
+        shards=len(shards),
+        slot_rows=[sum(shard.rows for shard in share.shards) for share in shares],
+        sample=sample_shards(shards) if shards else [],
+        logs=inputs.sources if experiment.logs else [],
+        warnings=inputs.warnings,
+    )
+    folder.plan.write(plan)
+    log.info("Planned %s.", inputs.describe())
+    return request_for(folder, experiment)
+
+
+def _fingerprint(experiment: Experiment, inputs: Inputs, code_hash: str) -> str:
+    """All that shapes the results. Zones, time limits and the like may change between the tries of one run."""
+    hardware = {"backend", "project", "machine_types", "accelerator", "accelerator_count"}
+    cuts = [[(part.source.name, part.start, part.stop) for part in shard.parts] for shard in inputs.shards]
+    settings = experiment.model_dump_json(
+        include={"data": True, "compute": hardware}, exclude={"data": {"max_rejected_rows", "allow"}}
+    )
+    return digest(
+        settings, code_hash, inputs.workers, cuts, *(x.model_dump_json() for x in [*inputs.trials, *inputs.sources])
+    )

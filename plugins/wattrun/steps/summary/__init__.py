@@ -1,0 +1,1 @@
+"""Sum up a run, however it ended."""

@@ -1,0 +1,138 @@
+"""Write a run's summary and report, however it ended."""
+
+import datetime as dt
+import logging
+import time
+from typing import Any, Literal
+
+from wattrun.errors import count, describe
+from wattrun.report.render import render_report
+from wattrun.spec.experiment import Experiment
+from wattrun.steps.context import RunContext
+from wattrun.steps.folders import RunFolders
+from wattrun.steps.summary.audit import audit_rows
+from wattrun.steps.summary.billing import billed_intervals
+from wattrun.steps.summary.trials import best_trials, summarize_trial
+from wattrun.store.layout import RunFolder
+from wattrun.store.location import Credentials
+from wattrun.store.records.accounts import EnergyAccount
+from wattrun.store.records.groups import Attempt
+from wattrun.store.records.plan import Plan
+from wattrun.store.records.shards import Receipt
+from wattrun.store.records.summary import AttemptSummary, Summary
+from wattrun.store.records.timeline import VmTimeline
+from wattrun.store.records.workers import Release, WorkerStatus
+
+log = logging.getLogger(__name__)
+
+Ending = Literal["failed", "skipped"]
+
+
+def finish_run(run: RunContext, error: str | None) -> Summary:
+    """`error` is what went wrong in the earlier steps, if anything did."""
+    folder = run.folder
+    plan = folder.plan.read(Plan)
+    figures, timelines = (_over_logs(plan, folder), []) if plan.experiment.logs else _over_trials(plan, run)
+    if error or figures["error"]:
+        figures |= {"status": "failed", "error": error or figures["error"], "best": {}}
+    summary = _summary(plan.experiment, plan.run_id, plan.date, plan.planned_at, **figures)
+    return _publish(summary, timelines, folder)
+
+
+def finish_unplanned(
+    experiment: Experiment,
+    run_id: str,
+    key: str,
+    date: dt.date | None,
+    status: Ending,
+    error: str,
+    credentials: Credentials | None,
+) -> Summary:
+    """Sum up a run without its plan. The store may be the trouble, so failing to store this is no error."""
+    energy = EnergyAccount(unknown_because="The run has no figures.")
+    summary = _summary(experiment, run_id, date, time.time(), status=status, error=error, energy=energy)
+    try:
+        return _publish(summary, [], RunFolders(experiment, key, credentials).fresh())
+    except Exception as problem:
+        log.warning("The summary could not be stored: %s", describe(problem))
+        return summary
+
+
+def _over_trials(plan: Plan, run: RunContext) -> tuple[dict[str, Any], list[VmTimeline]]:
+    from wattrun.energy.accounting.accounts import account
+
+    folder, attempts = run.folder, run.attempts()
+    everything = [one for slot in range(len(plan.slot_rows)) for one in folder.receipts(slot).read_all(Receipt)]
+    receipts: dict[str, list[Receipt]] = {trial.key: [] for trial in plan.trials}
+    for receipt in everything:
+        receipts[receipt.trial].append(receipt)
+    lives = billed_intervals(
+        attempts, folder.statuses.read_all(WorkerStatus), folder.releases.read_all(Release), time.time()
+    )
+    accounts = account(plan.experiment, lives, everything, folder.samples)
+    trials = [
+        summarize_trial([one for one in plan.trials if one.name == name], receipts, accounts.trials, folder)
+        for name in dict.fromkeys(trial.name for trial in plan.trials)
+    ]
+    for trial in plan.trials:
+        folder.outputs(trial.key).remove_drafts()
+    figures = {
+        "status": "partial" if any(trial.rejected_rows for trial in trials) else "success",
+        "error": audit_rows(plan, receipts, folder),
+        "trials": trials,
+        "best": best_trials(trials),
+        "energy": accounts.energy,
+        "cost_usd": accounts.cost_usd,
+        "co2e_grams": accounts.co2e_grams,
+        "footprint": accounts.footprint,
+        "attempts": [_attempt(attempt) for attempt in attempts],
+        "warnings": plan.warnings + accounts.warnings,
+    }
+    return figures, accounts.timelines
+
+
+def _over_logs(plan: Plan, folder: RunFolder) -> dict[str, Any]:
+    from wattrun.energy.logs import summarize_logs
+
+    totals = summarize_logs(plan.experiment, [folder.root.at(source.uri) for source in plan.logs], plan.date.year)
+    nothing_read = "\n".join([f"None of {count(len(plan.logs), 'log')} could be read.", *totals.unreadable[:10]])
+    return {
+        "status": "partial" if totals.unreadable else "success",
+        "error": None if totals.logs else nothing_read,
+        "logs": totals.logs,
+        "energy": totals.energy,
+        "co2e_grams": totals.co2e_grams,
+        "footprint": totals.footprint,
+        "warnings": totals.unreadable + totals.warnings,
+    }
+
+
+def _attempt(attempt: Attempt) -> AttemptSummary:
+    return AttemptSummary(
+        zone=attempt.group.zone,
+        machine_type=attempt.group.machine_type,
+        outcome=attempt.outcome,
+        code=attempt.fault.code if attempt.fault else None,
+        message=attempt.fault.message if attempt.fault else None,
+        seconds=(attempt.ended or time.time()) - attempt.started,
+    )
+
+
+def _summary(experiment: Experiment, run_id: str, date: dt.date | None, started: float, **figures: Any) -> Summary:
+    return Summary(
+        experiment=experiment.name,
+        run_id=run_id,
+        date=date,
+        started=dt.datetime.fromtimestamp(started, dt.UTC),
+        finished=dt.datetime.now(dt.UTC),
+        settings=experiment.model_dump(mode="json"),
+        **figures,
+    )
+
+
+def _publish(summary: Summary, timelines: list[VmTimeline], folder: RunFolder) -> Summary:
+    summary = summary.model_copy(update={"summary_uri": folder.summary.uri, "report_uri": folder.report.uri})
+    folder.report.write_bytes(render_report(summary, timelines).encode(), "text/html; charset=utf-8")
+    (folder.store.history(summary.experiment) / f"{folder.root.parent.name}.{folder.root.name}.json").write(summary)
+    folder.summary.write(summary)
+    return summary

@@ -1,0 +1,1 @@
+"""Get VMs, set them to work, and give them back."""

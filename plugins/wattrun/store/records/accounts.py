@@ -1,0 +1,36 @@
+"""Where a run's joules went, and what they cost."""
+
+from wattrun.store.records.base import Value
+
+
+class VmAccount(Value):
+    name: str
+    seconds: float
+    joules: float | None
+    phases: dict[str, float]
+    cost_usd: float | None = None
+    peak_host_memory_bytes: int | None = None
+    peak_gpu_memory_bytes: int | None = None
+    """The sum of each GPU's peak."""
+    mean_sm_percent: float | None = None
+    """Weighted by time, over the VM's GPUs."""
+
+
+class EnergyAccount(Value):
+    joules: float | None = None
+    measured_joules: float | None = None
+    estimated_joules: float | None = None
+    phases: dict[str, float] = {}
+    """Joules of `boot`, `warmup`, `inference`, `idle` and `wasted`, adding up to `joules`."""
+    devices: dict[str, float] = {}
+    """Joules of `gpu`, `cpu` and, in past logs, `dram`, adding up to `joules`."""
+    sources: list[str] = []
+    """A sentence for each meter or estimate behind the figures."""
+    unknown_because: str | None = None
+    vms: list[VmAccount] = []
+
+
+class Footprint(Value):
+    cost_basis: str
+    """A sentence: where the price came from, or why cost is unknown."""
+    carbon_basis: str
