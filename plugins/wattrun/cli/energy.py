@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 # More would gain little beside start-up, and each takes memory.
 MAX_PROCESSES = 3
 
-Log = dict[str, Any]
+Log = Mapping[str, Any]
 
 
 def energy(

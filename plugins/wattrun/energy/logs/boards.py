@@ -105,7 +105,7 @@ def _bursts(steps: Floats, size: int) -> tuple[float, float]:
     """The usual step between bursts and within one. The first is 0 unless nearly all bursts have this many rows."""
     sleep = float(np.median(steps[: len(steps) // size * size].reshape(-1, size).max(axis=1)))
     is_sleep = steps > 0.4 * sleep
-    sizes = Counter(np.diff(np.flatnonzero(np.concatenate([[True], is_sleep, [True]]))))
+    sizes = Counter(np.diff(np.flatnonzero(np.concatenate([[True], is_sleep, [True]]))).tolist())
     return (sleep, float(np.median(steps[~is_sleep]))) if sizes[size] > 0.8 * sizes.total() else (0, 0)
 
 

@@ -6,7 +6,7 @@ import os
 import re
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from wattrun.energy.logs.aipowermeter import (
     PARALLEL_BYTES,
@@ -22,6 +22,7 @@ from wattrun.energy.logs.quantities import GAUGES, GPU_MEMORY, PROCESS_MEMORY, S
 from wattrun.energy.logs.tables import separator_of, tables
 from wattrun.energy.logs.text import Block, Notes, blocks
 from wattrun.errors import InputError
+from wattrun.store.records.logs import ChannelSummary, LogSummary
 
 if TYPE_CHECKING:
     from wattrun.store.location import Location
@@ -35,7 +36,7 @@ def summarize_power_log(
     interval: float | None = None,
     per: float | None = None,
     processes: int = 1,
-) -> dict[str, Any]:
+) -> LogSummary:
     """Summarise a log, on disk or at `gs://`, as `wattrun energy --json` does.
 
     `interval` is the seconds between samples, for a log that holds no times. `per` is a number of items to divide the
@@ -123,13 +124,15 @@ def _order(channel: str) -> tuple[bool, int, str]:
     return not channel.startswith("gpu"), len(channel) if channel.startswith("gpu") else -len(channel), channel
 
 
-def _channel(figure: Figure, per: float | None) -> dict[str, float | None]:
+def _channel(figure: Figure, per: float | None) -> ChannelSummary:
     joules, mean = figure.area, figure.mean
-    channel = {
+    channel: ChannelSummary = {
         "joules": joules,
         "covered_seconds": figure.seconds,
         "mean_watts": mean if mean is None or math.isfinite(mean) else None,
         "peak_watts": figure.peak,
         "estimated": figure.estimated,
     }
-    return channel | ({"joules_per_item": None if joules is None else joules / per} if per else {})
+    if per:
+        channel["joules_per_item"] = None if joules is None else joules / per
+    return channel

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
 
 from wattrun.energy.footprint import grams_per_joule
 from wattrun.energy.logs.summary import summarize_power_log
@@ -12,6 +11,7 @@ from wattrun.errors import InputError
 from wattrun.spec.experiment import Experiment
 from wattrun.store.location import Location
 from wattrun.store.records.accounts import EnergyAccount, Footprint
+from wattrun.store.records.logs import ChannelSummary, LogSummary
 
 MAX_WARNINGS = 20
 
@@ -26,7 +26,7 @@ _DISJOINT = {
 
 @dataclass(frozen=True)
 class LogTotals:
-    logs: list[dict[str, Any]]
+    logs: list[LogSummary]
     """Each log that could be read, as `wattrun energy --json` gives it."""
     energy: EnergyAccount
     co2e_grams: float | None
@@ -36,7 +36,7 @@ class LogTotals:
 
 
 def summarize_logs(experiment: Experiment, logs: Sequence[Location], year: int) -> LogTotals:
-    def summary_or_cause(log: Location) -> dict[str, Any] | str:
+    def summary_or_cause(log: Location) -> LogSummary | str:
         try:
             return summarize_power_log(log, interval=experiment.energy.log_interval)
         except InputError as error:
@@ -62,13 +62,13 @@ def summarize_logs(experiment: Experiment, logs: Sequence[Location], year: int) 
     )
 
 
-def _energy(summaries: Sequence[dict[str, Any]]) -> EnergyAccount:
+def _energy(summaries: Sequence[LogSummary]) -> EnergyAccount:
     devices: dict[str, float] = defaultdict(float)
     by_basis, sources = {False: 0.0, True: 0.0}, set()
     for summary in summaries:
         for device, name, channel in _disjoint(summary["channels"]):
-            devices[device] += channel["joules"]
-            by_basis[channel["estimated"]] += channel["joules"]
+            devices[device] += channel["joules"] or 0
+            by_basis[channel["estimated"]] += channel["joules"] or 0
             how = "may have been estimated by the tool" if channel["estimated"] else "measured"
             sources.add(f"{name}, from {summary['format']} logs: {how}.")
     if not devices:
@@ -84,7 +84,7 @@ def _energy(summaries: Sequence[dict[str, Any]]) -> EnergyAccount:
     )
 
 
-def _disjoint(channels: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+def _disjoint(channels: dict[str, ChannelSummary]) -> Iterator[tuple[str, str, ChannelSummary]]:
     for device, names in _DISJOINT.items():
-        if name := next((name for name in names if channels.get(name, {}).get("joules") is not None), None):
+        if name := next((name for name in names if name in channels and channels[name]["joules"] is not None), None):
             yield device, name, channels[name]
