@@ -2,11 +2,14 @@
 
 import math
 import threading
+from collections import namedtuple
 
 from tests.support.compute_standin import errors, lifecycle
 from tests.support.compute_standin.server import Handler
 from tests.support.compute_standin.state import API, CHANNELS, Script, State
 from tests.support.loopback import LoopbackServer
+
+Bill = namedtuple("Bill", "vm zone machine_type seconds")
 
 
 class ComputeEngine(LoopbackServer):
@@ -41,7 +44,7 @@ class ComputeEngine(LoopbackServer):
         """Kill every VM, and forget all resources, requests, scripts and settings."""
         with self.lock:
             for vm in self.state.every_vm.values():
-                lifecycle.cut_power(vm)
+                lifecycle.cut_power(vm, self.state.now())
             self.state, self.requests, self.bugs = State(), [], []
 
     # Faults. Where `zone` is None, they apply to every zone.
@@ -61,6 +64,10 @@ class ComputeEngine(LoopbackServer):
     def refuse(self, method, status, reason, message="Refused.", *, times=math.inf, zone=None):
         """Answer a method, or all if None, with an HTTP error and do nothing."""
         self._script("refusal", (status, reason, message), times, zone, method)
+
+    def cut_off(self, zone):
+        """The zone answers nothing, which also fails every list across zones. Its VMs run on."""
+        self.refuse(None, 503, "backendError", f"{zone} is unavailable.", zone=zone)
 
     def lose_reply(self, method, times=1):
         """Carry out the request, then drop the connection."""
@@ -91,7 +98,7 @@ class ComputeEngine(LoopbackServer):
         with self.lock:
             key = next(key for key in self.state.groups if key[2] == group)
             for vm in self.state.groups.pop(key).vms.values():
-                lifecycle.cut_power(vm)
+                lifecycle.cut_power(vm, self.state.now())
 
     def advance(self, seconds):
         """Move Google's clock on, so that termination times and armed power-offs fall due."""
@@ -139,6 +146,16 @@ class ComputeEngine(LoopbackServer):
     def billing(self):
         """The names of the VMs that are costing money."""
         return sorted(name for name in self.vms() if self.state.every_vm[name].billing)
+
+    def billed(self):
+        """A bill for each VM that has ever cost money, on Google's clock."""
+        with self.lock:
+            now = self.state.now()
+            return [
+                Bill(vm.name, vm.group.zone, vm.group.properties["machineType"], vm.seconds_billed_by(now))
+                for vm in self.state.every_vm.values()
+                if vm.billed_since
+            ]
 
     def worker_pid(self, vm):
         with self.lock:

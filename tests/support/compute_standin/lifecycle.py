@@ -5,6 +5,7 @@ import time
 
 from tests.support.compute_standin import errors, rules
 from tests.support.compute_standin.guest import Guest
+from tests.support.compute_standin.state import CHANNELS
 
 SHUTDOWN_SECONDS = 10
 
@@ -35,7 +36,9 @@ def shut_down(state, vm, notice):
             vm.guest.signal()
 
 
-def cut_power(vm):
+def cut_power(vm, now):
+    if vm.billing:
+        vm.billed_seconds += max(0, now - vm.billed_since)
     if vm.guest:
         vm.record, vm.guest = vm.guest.destroy(), None
     vm.status, vm.power_cut = "TERMINATED", math.inf
@@ -55,13 +58,15 @@ def _finish_insert(state, key, group):
 
 def _advance(state, vm, host):
     now, scheduling = state.now(), vm.group.properties.get("scheduling", {})
+    # When the clock jumps, a VM has still ended when its time ran out.
+    end = min(now, _limit(scheduling, vm.started)) if vm.started else now
     if vm.started and now >= _limit(scheduling, vm.started):
         start_deleting(state, vm)
     if vm.status == "STOPPING" and (now >= vm.power_cut or not (vm.guest and vm.guest.busy)):
         if vm.action != "DELETING" or now >= vm.due:
-            cut_power(vm)
+            cut_power(vm, end)
     elif vm.guest and vm.guest.is_off(now - vm.started):
-        cut_power(vm)
+        cut_power(vm, end)
     if now < vm.due:
         return
     if vm.action == "DELETING":
@@ -82,20 +87,29 @@ def _limit(scheduling, started):
 
 
 def _try_to_create(state, vm):
-    group = vm.group
+    group, settings, now = vm.group, state.settings, state.now()
+    queues = group.properties.get("scheduling", {}).get("provisioningModel") == "FLEX_START"
     held = sum(
         other.billing for each in state.groups.values() if each.zone == group.zone for other in each.vms.values()
     )
     script = state.take("vm", group.zone, group.properties["machineType"], lambda script: held >= script.room)
-    if script and state.now() < vm.asked + script.after:
+    if script and now < vm.asked + script.after:
         script.times += 1
         vm.status = "PROVISIONING"
     elif script:
         _fail(state, vm, script.what, script.channels)
     elif failure := _over_quota(state, group):
-        _fail(state, vm, failure, ("last_attempt", "list_errors", "operations"))
+        _fail(state, vm, failure, CHANNELS)
+    elif held >= settings.capacity.get(group.zone, math.inf):
+        if now < vm.asked + settings.stockout_seconds:
+            vm.status = "PROVISIONING"
+        else:
+            _fail(state, vm, errors.stockout(), () if queues else CHANNELS)
+    elif now < state.last_arrival.get(group.zone, -math.inf) + settings.arrival_seconds:
+        vm.status = "PENDING"
     else:
-        vm.status, vm.due = "STAGING", state.now() + state.settings.start_seconds
+        vm.status, vm.due, vm.billed_since = "STAGING", now + settings.start_seconds, now
+        state.last_arrival[group.zone] = now
 
 
 def _over_quota(state, group):

@@ -130,6 +130,9 @@ def get_group(state, params, body):
 
 @method("instanceGroupManagers.aggregatedList")
 def list_groups(state, params, body):
+    for script in state.scripts:
+        if script.kind == "refusal" and script.zone and not script.subject and script.times > 0:
+            raise HttpError(*script.what)
     reply = page(
         state, params, [_manager(group) for group in state.groups.values() if group.project == params["project"]]
     )

@@ -25,6 +25,12 @@ class Settings:
     retry_seconds: float = 1
     """A group's pause before it tries a failed VM again."""
     delete_seconds: float = 0.1
+    capacity: dict = field(default_factory=dict)
+    """The VMs that each zone can hold. Beyond that it is a stockout, or a queue for flex-start. Absent: plenty."""
+    stockout_seconds: float = 0
+    """How long a zone that is full takes to say so."""
+    arrival_seconds: float = 0
+    """The least time between two VMs of one zone."""
     page_size: int = 500
     gpu_quota: dict = field(default_factory=dict)
     """GPUs of each kind that a region allows, by region. Absent: plenty."""
@@ -65,10 +71,16 @@ class Vm:
     guest: object = None
     power_cut: float = math.inf
     record: tuple = ("", ())
+    billed_since: float | None = None
+    billed_seconds: float = 0
+    """Of the stretches that have ended."""
 
     @property
     def billing(self):
         return self.status in ("STAGING", "RUNNING", "STOPPING")
+
+    def seconds_billed_by(self, now):
+        return self.billed_seconds + (now - self.billed_since if self.billing else 0)
 
     @property
     def link(self):
@@ -105,6 +117,7 @@ class State:
         self.settings = Settings()
         self.templates, self.groups, self.operations, self.by_request_id = {}, {}, {}, {}
         self.every_vm, self.first_shown, self.scripts = {}, {}, []
+        self.last_arrival = {}
         self.offset = 0
 
     def now(self):
