@@ -1,8 +1,10 @@
 """Run the quickstart DAG through Airflow, and print its summary."""
 
 import datetime as dt
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 from scripts.airflow_env import CHECKOUT, environment
 from wattrun.cli.console import messages, results
@@ -13,6 +15,7 @@ from wattrun.store.records.summary import Summary
 
 # `dags test` leaves triggers behind that a real triggerer would run, so the demo keeps a database of its own.
 HOME = CHECKOUT / ".airflow" / "demo"
+LATEST = HOME / "latest"
 
 
 def main() -> int:
@@ -26,8 +29,10 @@ def main() -> int:
                 break
     for summary in Store(Location(env["WATTRUN_STORE"])).history("quickstart").read_all(Summary):
         if summary.finished > started:
-            results.print(summary_view(summary), *filter(None, [summary.error]), crop=False)
-    messages.print(f"{'The demo failed. ' if code else ''}Airflow's log is {log}")
+            LATEST.unlink(missing_ok=True)
+            LATEST.symlink_to(Path(summary.summary_uri).parent)
+            results.print(summary_view(summary, os.path.relpath(LATEST)), *filter(None, [summary.error]), crop=False)
+    messages.print(f"{'The demo failed. ' if code else ''}Airflow's log is {os.path.relpath(log)}")
     return code
 
 

@@ -10,3 +10,6 @@ data:
   id: name
 compute:
   size: 2
+energy: # what to assume of this machine; put in your own
+  region: us-central1
+  usd_per_hour: 0.10

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.support.pages import Page
-from tests.support.summaries import MARKUP, summary, timeline, trial
+from tests.support.summaries import MARKUP, power_log, summary, timeline, trial
 from wattrun.report.charts import Axis, Bands, Line, chart
 from wattrun.report.power import thinned
 from wattrun.report.render import render_report
@@ -51,9 +51,7 @@ def test_run_that_ended_in_plan_gives_its_reason_and_no_figures(status, title):
 
 
 def test_past_logs_are_listed_by_channel():
-    gpu = {"joules": 7200, "covered_seconds": 120, "mean_watts": 60, "peak_watts": 71.5}
-    logs = [{"path": "a.csv", "format": "nvidia-smi", "warnings": ["A gap."], "channels": {"gpu": gpu}}]
-    text = report(trials=[], logs=[*logs, {"path": "b.csv", "channels": {}}]).text
+    text = report(trials=[], logs=[power_log("a.csv", "gpu", warnings=["A gap."]), power_log("b.csv")]).text
     assert "a.csv nvidia-smi A gap. gpu 7.2 kJ 2 min 0 s 60 W 71.5 W b.csv" in text
 
 
@@ -87,7 +85,7 @@ def test_markup_in_any_text_stays_text():
         settings={MARKUP: [MARKUP]},
         trials=[trial(MARKUP, provider=MARKUP, output_uri=MARKUP, latency={MARKUP: 1}), trial()],
         attempts=[attempt],
-        logs=[{"path": MARKUP, "warnings": [MARKUP], "channels": {MARKUP: {}}}],
+        logs=[power_log(MARKUP, MARKUP, warnings=[MARKUP])],
         warnings=[MARKUP],
     )
     assert f"Run id {MARKUP}" in page.text

@@ -58,6 +58,12 @@ def summary(day=0, **changes):
     return Summary(**fields | changes)
 
 
+def power_log(path, *channels, warnings=()):
+    channel = {"joules": 7200, "covered_seconds": 120, "mean_watts": 60, "peak_watts": 71.5, "estimated": False}
+    fields = {"channels": dict.fromkeys(channels, channel), "memory": {}, "utilization": {}}
+    return {"path": path, "format": "nvidia-smi", "warnings": list(warnings), **fields}
+
+
 def timeline(vm="wattrun-reviews-0", samples=200):
     start, seconds = STARTED.timestamp(), [200 * index / samples for index in range(samples)]
     spans = [("boot", 0, 60), ("warmup", 60, 75), ("inference", 75, 175), ("idle", 175, 200)]

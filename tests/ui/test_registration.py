@@ -32,4 +32,4 @@ def test_plugin_is_registered_once_and_loads_no_pages(tmp_path, how):
     (source,), errors, modules = json.loads(printed.splitlines()[-1])
     assert source.startswith("$PLUGINS_FOLDER") == (how == "dropped in")
     assert errors == {}
-    assert modules == ["wattrun._lazy", "wattrun.airflow", "wattrun.airflow.plugin"]
+    assert modules == ["wattrun._lazy", "wattrun.airflow", "wattrun.airflow.plugin", "wattrun.airflow.views"]

@@ -2,22 +2,17 @@
 
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
-from airflow.configuration import conf
 from airflow.plugins_manager import AirflowPlugin
 
-PREFIX = "/wattrun"
+from wattrun.airflow.views import PREFIX, pages_path
+
 _BOLT = (
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{}" stroke-width="2" '
     'stroke-linejoin="round"><path d="M14 2 4 14h7l-1 8 10-12h-7z"/></svg>'
 )
 _LIGHT_ICON, _DARK_ICON = ("data:image/svg+xml," + quote(_BOLT.format(ink)) for ink in ("#27272a", "#e4e4e7"))
-
-
-def pages_path() -> str:
-    """Where the pages are, also when Airflow is served below a path."""
-    return urlsplit(conf.get("api", "base_url", fallback="")).path.rstrip("/") + PREFIX
 
 
 class _Pages:

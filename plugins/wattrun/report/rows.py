@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from wattrun.report.trials import basis, leading_trial
 from wattrun.store.records.summary import Summary
 
+_OF_THE_LEADER = {"rows", "rejected_rows", "rows_per_second", "joules_per_1k_rows", "measured_share"}
+
 
 class RunRow(NamedTuple):
     """`trial` and the fields after it are the leading trial's; those before it cover the whole run."""
@@ -24,12 +26,12 @@ class RunRow(NamedTuple):
     co2e_grams: float | None
     error: str | None
     report_uri: str | None
-    trial: str | None
-    rows: int | None
-    rejected_rows: int | None
-    rows_per_second: float | None
-    joules_per_1k_rows: float | None
-    measured_share: float | None
+    trial: str | None = None
+    rows: int | None = None
+    rejected_rows: int | None = None
+    rows_per_second: float | None = None
+    joules_per_1k_rows: float | None = None
+    measured_share: float | None = None
 
     @property
     def basis(self) -> str | None:
@@ -61,21 +63,28 @@ class TrialRow(NamedTuple):
 
 
 def run_row(summary: Summary) -> RunRow:
-    leader = leading_trial(summary)
-    fields = {
-        **dict.fromkeys(RunRow._fields),
-        **(vars(leader) if leader else {}),
-        **vars(summary.energy),
-        **vars(summary),
-        "trial": leader.name if leader else None,
-        "seconds": (summary.finished - summary.started).total_seconds(),
-    }
-    return RunRow._make(fields[name] for name in RunRow._fields)
+    leader, energy = leading_trial(summary), summary.energy
+    run = RunRow(
+        *_identity(summary),
+        seconds=(summary.finished - summary.started).total_seconds(),
+        joules=energy.joules,
+        measured_joules=energy.measured_joules,
+        estimated_joules=energy.estimated_joules,
+        cost_usd=summary.cost_usd,
+        co2e_grams=summary.co2e_grams,
+        error=summary.error,
+        report_uri=summary.report_uri,
+    )
+    return run._replace(trial=leader.name, **leader.model_dump(include=_OF_THE_LEADER)) if leader else run
 
 
 def trial_rows(summary: Summary) -> list[TrialRow]:
-    trials = ({**vars(summary), **vars(trial), "trial": trial.name} for trial in summary.trials)
-    return [TrialRow._make(fields[name] for name in TrialRow._fields) for fields in trials]
+    columns = set(TrialRow._fields) - {"status"}
+    return [TrialRow(*_identity(summary), trial.name, **trial.model_dump(include=columns)) for trial in summary.trials]
+
+
+def _identity(summary: Summary) -> tuple[str, str, str, dt.date | None, dt.datetime]:
+    return summary.experiment, summary.run_id, summary.status, summary.date, summary.started
 
 
 def records(summaries: Iterable[Summary], trials: bool = False) -> list[dict[str, Any]]:

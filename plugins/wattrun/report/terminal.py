@@ -1,6 +1,10 @@
 """A summary as a short table, for the terminal and the task log."""
 
 import io
+import re
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
 
 from rich import box
 from rich.console import Console, Group
@@ -12,18 +16,15 @@ from wattrun.report import units
 from wattrun.store.records.summary import Summary, TrialSummary, Winner
 
 _COLOURS = {"success": "green", "partial": "yellow", "skipped": "yellow", "failed": "red"}
+_WIDTH, _MARGIN = 80, 9
+_BEFORE_A_UNIT = re.compile(r"(?<=\d) (?=[^\W\d])")
 
 
-def summary_view(summary: Summary) -> Group:
+def summary_view(summary: Summary, folder: str | None = None) -> Group:
+    """`folder` is a shorter way to the run's folder, such as a link."""
     title = Text.assemble((f"{summary.experiment}: ", "bold"), (summary.status, _COLOURS[summary.status]))
-    facts = Table.grid(padding=(0, 2))
-    for label, text in _facts(summary):
-        facts.add_row(Text(label, "dim"), Text(text))
-    places = [("Output", trial.output_uri) for trial in summary.trials if len(summary.trials) == 1 and trial.rows]
-    places += [("Summary", summary.summary_uri or "not stored"), ("Report", summary.report_uri or "not stored")]
-    # Paths stay on one line, so that they can be clicked and copied.
-    paths = [Text.assemble((f"{label:<9}", "dim"), uri, overflow="ignore", no_wrap=True) for label, uri in places]
-    return Group(title, *([_trials(summary.trials)] if summary.trials else []), facts, *paths)
+    facts = (_lines(label, text) for label, text in [*_spending(summary), *_findings(summary, folder)])
+    return Group(title, *([_trials(summary.trials)] if summary.trials else []), *facts)
 
 
 def summary_text(summary: Summary) -> str:
@@ -46,24 +47,56 @@ def _trials(trials: list[TrialSummary]) -> Table:
     return table
 
 
-def _facts(summary: Summary) -> list[tuple[str, str]]:
+def _spending(summary: Summary) -> Iterator[tuple[str, str]]:
+    """Each figure, and below it what it assumes."""
     energy, footprint = summary.energy, summary.footprint
     if energy.joules is None:
-        facts = [("Energy", f"unknown. {energy.unknown_because}")]
+        yield "Energy", f"unknown. {energy.unknown_because}"
     else:
         parts = {"measured": energy.measured_joules, "estimated": energy.estimated_joules}
-        kinds = [f"{units.joules(joules)} {kind}" for kind, joules in parts.items() if joules]
-        phases = ", ".join(f"{phase} {units.joules(joules)}" for phase, joules in energy.phases.items() if joules)
-        facts = [("Energy", f"{' + '.join(kinds) or units.joules(0)} ({phases})")]
+        yield (
+            "Energy",
+            " + ".join(f"{units.joules(joules)} {kind}" for kind, joules in parts.items() if joules) or "0 J",
+        )
+        yield "", ", ".join(f"{units.joules(joules)} {phase}" for phase, joules in energy.phases.items() if joules)
+        yield from (("", source) for source in energy.sources)
     if footprint:
-        cost = footprint.cost_basis if summary.cost_usd is None else units.dollars(summary.cost_usd)
-        carbon = footprint.carbon_basis if summary.co2e_grams is None else units.grams(summary.co2e_grams)
-        facts += [(label, text.removeprefix(f"{label} is ")) for label, text in (("Cost", cost), ("CO2e", carbon))]
-    facts += [("Best", f"{prize.replace('_', ' ')}: {_verdict(winner)}") for prize, winner in summary.best.items()]
+        cost = "Cost", summary.cost_usd, units.dollars, footprint.cost_basis
+        for label, value, show, basis in cost, ("CO2e", summary.co2e_grams, units.grams, footprint.carbon_basis):
+            yield label, basis.removeprefix(f"{label} is ") if value is None else f"{show(value)} estimated"
+            yield from [("", basis)] * (value is not None)
+
+
+def _findings(summary: Summary, folder: str | None) -> Iterator[tuple[str, str]]:
+    root = (summary.summary_uri or "").removesuffix("summary.json")
+    for prize, winner in summary.best.items():
+        yield "Best", f"{prize.replace('_', ' ')}: {_verdict(winner)}"
     for trial in summary.trials:
-        if trial.rejected_rows:
-            facts.append(("Rejects", f"{count(trial.rejected_rows, 'row')} in {trial.rejects_uri}"))
-    return facts + [("Warning", warning) for warning in summary.warnings]
+        if trial.rejected_rows and trial.rejects_uri:
+            yield "Rejects", f"{count(trial.rejected_rows, 'row')} in {trial.rejects_uri.removeprefix(root)}"
+    yield from (("Warning", warning) for warning in summary.warnings)
+    if root:
+        outputs = [trial.output_uri.removeprefix(root) for trial in summary.trials if trial.rows]
+        yield "Folder", folder or _nearby(root)
+        yield "", ", ".join(["report.html", "summary.json", *(["trials/*/output"] if outputs[1:] else outputs)])
+
+
+def _nearby(folder: str) -> str:
+    """The path from the working folder or from home, where it lies in one of them."""
+    for start, prefix in (Path.cwd(), ""), (Path.home(), "~/"):
+        if Path(folder).is_relative_to(start):
+            return f"{prefix}{Path(folder).relative_to(start)}"
+    return folder.rstrip("/")
+
+
+def _lines(label: str, text: str) -> Text:
+    """Wraps neither between a number and its unit nor inside a path, which could then not be copied."""
+    glued, room = _BEFORE_A_UNIT.sub("\xa0", text), _WIDTH - _MARGIN
+    lines = [glued] if label == "Folder" else textwrap.wrap(glued, room, break_long_words=False, break_on_hyphens=False)
+    body = f"\n{'':{_MARGIN}}".join(lines).replace("\xa0", " ")
+    return Text.assemble(
+        (f"{label:{_MARGIN}}", "bold"), (body, "" if label else "dim"), overflow="ignore", no_wrap=True
+    )
 
 
 def _verdict(winner: Winner) -> str:

@@ -10,7 +10,7 @@ from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from pydantic_core import to_jsonable_python
 
-from wattrun.airflow.plugin import pages_path
+from wattrun.airflow.views import pages_path
 from wattrun.airflow.views.runs import Run, all_runs, runs_of
 from wattrun.report.comparison import compare_figures, compare_settings
 from wattrun.report.csv_export import to_csv

@@ -15,7 +15,7 @@ from airflow.utils.session import create_session
 from fastapi import HTTPException
 from sqlalchemy import select
 
-from wattrun.airflow.plugin import pages_path
+from wattrun.airflow.views import pages_path
 from wattrun.report.rows import RunRow, run_row
 from wattrun.store.records.summary import Summary
 
