@@ -8,7 +8,7 @@ from wattrun.compute.gce.api import Api
 from wattrun.compute.gce.bodies import group_body, template_body
 from wattrun.compute.gce.causes import most_decisive
 from wattrun.compute.gce.problems import Json, Problem, RefusedError, problems_of
-from wattrun.compute.gce.quota_wait import QuotaWait
+from wattrun.compute.gce.quota.holders import QuotaHolders
 from wattrun.errors import FatalError, WattrunError
 from wattrun.spec.machines import gpus_of
 from wattrun.spec.sections.compute import ComputeSpec
@@ -20,7 +20,7 @@ class GceBackend:
     def __init__(self, compute: ComputeSpec, credentials: Credentials | None) -> None:
         self._compute = compute
         self._api = Api(compute.project or "", credentials)
-        self._quota_wait = QuotaWait(self._api, compute)
+        self._holders = QuotaHolders(self._api, compute)
 
     def create(self, group: Group, boot: Boot) -> Group | Fault:
         try:
@@ -37,7 +37,7 @@ class GceBackend:
             return Observation(exists, fault=self._fault(group, problems_of(insert)))
         vms = [watch.as_vm(name, member) for name, member in sorted(members.items())]
         fault = self._fault(group, watch.creation_problems(self._api, group, members))
-        if fault and fault.quota and self._quota_wait.is_making_room(group, members):
+        if fault and fault.quota and self._holders.is_making_room(group, members):
             fault = None
         return Observation(True, watch.with_boot_failures(self._api, group, vms, ready), fault)
 
@@ -121,4 +121,4 @@ class GceBackend:
         gpus = gpus_of(group.machine_type, self._compute)
         needed = min(self._compute.min_size or group.size, group.size) * gpus.count if gpus else 0
         fault = most_decisive(problems, needed)
-        return self._quota_wait.add_patience(fault, group) if fault and fault.quota and fault.shortage else fault
+        return self._holders.name_other_run(fault, group) if fault and fault.quota and fault.shortage else fault

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from wattrun.compute.gce.problems import Problem
-from wattrun.compute.gce.quota import quota_fault
+from wattrun.compute.gce.quota.faults import quota_fault
 from wattrun.store.records.groups import Fault, Scope
 
 BRIEF_WAIT_SECONDS = 60

@@ -1,24 +1,25 @@
-"""Quota that our own VMs hold will come back, so it is worth waiting for."""
+"""Who holds the quota that a group lacks. How long to wait for it is the search's decision."""
 
 import math
 import time
+from contextlib import suppress
 
-from wattrun.compute.failover import OWN_QUOTA_SECONDS
 from wattrun.compute.gce.api import Api
 from wattrun.compute.gce.ownership import live_groups
 from wattrun.compute.gce.problems import Json
 from wattrun.compute.gce.watch import is_leaving, members_of
+from wattrun.errors import WattrunError
 from wattrun.spec.machines import gpus_of
 from wattrun.spec.sections.compute import ComputeSpec, region_of
 from wattrun.store.records.groups import Fault, Group
 
-SIBLING_SECONDS = 1800
+OTHER_RUN_SECONDS = 1800
 LOOK_AGAIN_SECONDS = 15
 ECHO_SECONDS = 120
 """A quota error stays on show until the group's next try, so its holder counts for a while after it has gone."""
 
 
-class QuotaWait:
+class QuotaHolders:
     def __init__(self, api: Api, compute: ComputeSpec) -> None:
         self._api = api
         self._compute = compute
@@ -32,7 +33,8 @@ class QuotaWait:
             self._vacated[group] = time.monotonic()
         return time.monotonic() < self._vacated.get(group, -math.inf) + ECHO_SECONDS
 
-    def add_patience(self, fault: Fault, group: Group) -> Fault:
+    def name_other_run(self, fault: Fault, group: Group) -> Fault:
+        """Quota that another run holds will come back when that run ends."""
         now = time.monotonic()
         if now > self._looked.get(group, -math.inf) + LOOK_AGAIN_SECONDS:
             if found := self._find(fault, group):
@@ -41,16 +43,15 @@ class QuotaWait:
         holder, seen_at = self._held.get(group, (group, -math.inf))
         if now > seen_at + ECHO_SECONDS:
             return fault
-        patience = OWN_QUOTA_SECONDS if holder.owner == group.owner else SIBLING_SECONDS
         advice = f"{holder.name} holds some of this quota. {fault.advice}"
-        return fault.model_copy(update={"patience": patience, "advice": advice})
+        return fault.model_copy(update={"patience": OTHER_RUN_SECONDS, "advice": advice})
 
     def _find(self, fault: Fault, group: Group) -> Group | None:
-        others = [other for other in live_groups(self._api) if other.name != group.name]
-        for other in sorted(others, key=lambda other: other.owner == group.owner):
-            members = members_of(self._api, other) if self._shares(fault, group, other) else None
-            if any(map(_holds_quota, (members or {}).values())):
-                return other
+        for other in live_groups(self._api):
+            if other.owner != group.owner and self._shares(fault, group, other):
+                with suppress(WattrunError):
+                    if any(map(_holds_quota, (members_of(self._api, other) or {}).values())):
+                        return other
         return None
 
     def _shares(self, fault: Fault, group: Group, other: Group) -> bool:

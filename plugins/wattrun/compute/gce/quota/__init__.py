@@ -1,0 +1,1 @@
+"""Quota: what an error about it means, and who holds it."""
