@@ -22,8 +22,9 @@ from tokenizers import Tokenizer
 from benchmarks.harness import MINILM, compare, finish_wattrun, race, start_wattrun
 from wattrun.compute.cores import usable_cores
 from wattrun.inference.precision.convert import to_int8
+from wattrun.inference.tasks.text_embedding import TASK
 from wattrun.models.files import fetch_model
-from wattrun.spec.sections.inference import ModelSpec
+from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.location import Location
 
 MAX_LENGTH = 256
@@ -53,7 +54,7 @@ def corpora() -> dict[str, list[str]]:
 
 def contest(folder: Path, name: str, texts: list[str]) -> None:
     exact, converted = folder / "fp32", folder / "int8"
-    for file, place in fetch_model(ModelSpec(uri=MINILM), Location).files.items():
+    for file, place in fetch_model(ModelSpec(uri=MINILM), TASK.model_files, Location).files.items():
         Location(str(exact / file)).copy_from(place)
     config = json.loads((exact / "tokenizer_config.json").read_text()) | {"model_max_length": MAX_LENGTH}
     (exact / "tokenizer_config.json").write_text(json.dumps(config))
@@ -62,7 +63,7 @@ def contest(folder: Path, name: str, texts: list[str]) -> None:
     tokenizer.enable_padding()
     shutil.copytree(exact, converted)
     calibration = [tokens(tokenizer, [text]) for text in texts[:128]]
-    (converted / "model.onnx").write_bytes(to_int8(exact / "model.onnx", calibration, usable_cores(), on_gpu=False))
+    (converted / "model.onnx").write_bytes(to_int8(exact / "model.onnx", calibration, usable_cores(), signed=False))
     pq.write_table(pa.table({"text": texts}), folder / "texts.parquet")
 
     vectors: dict[str, np.ndarray] = {}

@@ -1,19 +1,23 @@
 """Bring the table of settings in docs/experiments.md up to date with the models."""
 
 import json
+from datetime import timedelta
 from typing import Any
 
 from scripts.airflow_env import CHECKOUT
 from wattrun.spec.settings import all_settings, json_schemas
+from wattrun.spec.values import format_duration
 
 PAGE = CHECKOUT / "docs" / "experiments.md"
 MARKER = "<!-- What follows is written by `python -m scripts.reference`. -->\n"
 
 
 def row(dotted: str, schema: dict[str, Any]) -> str:
-    default = "required" if all_settings()[dotted].is_required() else ""
+    field = all_settings()[dotted]
+    default = "required" if field.is_required() else ""
     if schema.get("default") not in (None, [], {}):
-        default = "`{}`".format(json.dumps(schema["default"]).replace('"', ""))
+        value = format_duration(field.default) if isinstance(field.default, timedelta) else schema["default"]
+        default = "`{}`".format(json.dumps(value).replace('"', ""))
     choices = [choice for option in schema.get("anyOf", [schema]) for choice in option.get("enum", [])]
     meaning = " ".join(schema["description"].split())
     if choices:

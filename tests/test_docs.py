@@ -13,7 +13,9 @@ from scripts import reference
 from scripts.airflow_env import CHECKOUT
 from tests.support.experiments import write_experiment
 from wattrun.cli import app
-from wattrun.spec.load import load_experiment
+from wattrun.spec.experiment import Experiment
+from wattrun.spec.load import load_experiment, with_overrides
+from wattrun.spec.values import Section
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 
@@ -83,7 +85,18 @@ def test_links_lead_to_a_file_and_a_heading(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
-def test_the_table_of_settings_matches_the_models():
+def test_the_table_of_settings_lists_each_setting_with_a_default_that_can_be_typed():
+    rows = dict(
+        re.findall(r"^\| `([\w.]+)` \| (.*?) ?\|", reference.PAGE.read_text().partition("## Settings")[2], re.M)
+    )
+    plain = Experiment(name="x", model={"uri": "/m"}, data={"uri": "/d"})
+    dumped = plain.model_dump()
+    blocks = {name: block for name, block in dumped.items() if isinstance(getattr(plain, name), Section)}
+    assert rows.keys() >= dumped.keys() - blocks.keys() | {f"{name}.{key}" for name in blocks for key in blocks[name]}
+    typed = {name: yaml.safe_load(default.strip("`")) for name, default in rows.items() if default.startswith("`")}
+    assert (
+        with_overrides(plain, {name: typed[name] for name in typed if name.split(".")[0] in blocks}, CHECKOUT) == plain
+    )
     assert reference.PAGE.read_text() == reference.page(), "Run: python -m scripts.reference"
 
 

@@ -11,7 +11,9 @@ from wattrun.data import cut_shards, find_sources
 from wattrun.data.formats.lines import MAX_LINE
 from wattrun.data.reading import ShardReader
 from wattrun.errors import InputError
-from wattrun.spec.sections.inference import DataSpec
+from wattrun.inference.tasks import task_of
+from wattrun.spec.sections.data import DataSpec
+from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.location import Location
 
 ROWS = [("00042", "Café, then tea"), ("7", "NA")]
@@ -25,10 +27,13 @@ def read(tmp_path_factory):
         path = tmp_path_factory.mktemp("data") / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         data = DataSpec(uri=str(path), **({"id": "id", "columns": ["text"]} | settings))
-        shards = cut_shards(find_sources(data, task, Location(str(path))), data, task, 1, Location(str(path.parent)))
+        content = task_of(ModelSpec(uri="m", task=task)).reads
+        shards, reading = cut_shards(
+            find_sources(data, content, Location(str(path))), data, content, 1, Location(str(path.parent))
+        )
         if not shards:
             return [], {}
-        (chunk,) = ShardReader(data, task, shards[0].parts[0].source, Location).chunks(shards[0], 1000)
+        (chunk,) = ShardReader(data, reading, Location).chunks(shards[0], 1000)
         columns = [*(chunk.ids.columns if chunk.ids else []), *chunk.values.columns]
         rows = enumerate(zip(*map(pa.ChunkedArray.to_pylist, columns), strict=True))
         return [row for index, row in rows if index not in chunk.faults], chunk.faults

@@ -11,7 +11,7 @@ from wattrun.inference.batching.budget import Budget, make_batches
 from wattrun.inference.batching.sizing import RUNS, SHARE_OF_JOB, climb
 from wattrun.inference.serving.latency import merge_latency, record_latency
 from wattrun.inference.tasks.base import Encoded
-from wattrun.store.records.shards import ShardResult
+from wattrun.store.records.results import ShardResult
 
 
 @given(st.lists(st.integers(1, 80), min_size=1), st.integers(1, 20), st.integers(1, 300), st.booleans())

@@ -9,8 +9,9 @@ from wattrun.energy.meters import visible_gpus
 from wattrun.errors import FatalError, WattrunError
 from wattrun.inference import loaded, session
 from wattrun.inference.engine import Hardware
+from wattrun.inference.providers import Cuda, Provider
 
-HAS_CUDA = session.CUDA in onnxruntime.get_available_providers() and bool(visible_gpus())
+HAS_CUDA = Cuda.name in onnxruntime.get_available_providers() and bool(visible_gpus())
 TWO_GPUS = Hardware(2, ("GPU-a", "GPU-b"))
 
 
@@ -25,11 +26,9 @@ def pretend(monkeypatch):
     class PretendGpu(session.Session):
         batches, most_rows, failure = [], 10**6, None
 
-        def __init__(self, graph, gpu, name):
-            super().__init__(graph, None, name)
-            self.gpu = gpu
-            if gpu is not None:
-                self.provider, self.binds = session.CUDA, True
+        def __init__(self, graph, name, provider, device):
+            super().__init__(graph, name, Provider(1))
+            self.gpu = device if isinstance(provider, Cuda) else None
 
         def run(self, feeds, outputs):
             if self.gpu is not None:
@@ -53,7 +52,7 @@ def test_a_run_that_asked_for_a_gpu_never_falls_back_to_the_cpu(texts):
         texts().engine(Hardware(1, ("GPU-a",)))
 
 
-def test_every_gpu_gets_batches_of_few_shapes_through_io_binding(texts, pretend):
+def test_every_gpu_gets_batches_of_few_shapes(texts, pretend):
     assert_same(texts(batch_size=50).run(TWO_GPUS), texts().run())
     assert {gpu for gpu, rows, _ in pretend.batches if rows == 50} == {0, 1}
     assert {width for _, _, width in pretend.batches} == {8, 16, 24, 32}
@@ -80,5 +79,5 @@ def test_a_failing_gpu_is_not_blamed_on_the_rows(texts, pretend):
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-5), ("fp16", 0.01), ("int8", 0.05), ("auto", 0.05)])
 def test_cuda_agrees_with_the_cpu(texts, precision, tolerance):
     outcome = texts(precision=precision).run(Hardware(2, tuple(visible_gpus())))
-    assert outcome.results[0].provider == session.CUDA
+    assert outcome.results[0].provider == Cuda.name
     assert_same(outcome, texts().run(), tolerance)

@@ -74,12 +74,12 @@ def test_no_pair_of_weights_can_saturate_sixteen_bits():
     assert (np.abs(levels * scales - weights) <= scales * 0.5001).all()
 
 
-@pytest.mark.parametrize("on_gpu", [False, True])
-def test_both_int8_graphs_survive_an_outlier_channel_in_a_gemm(tmp_path, on_gpu):
+@pytest.mark.parametrize("signed", [False, True])
+def test_both_int8_graphs_survive_an_outlier_channel_in_a_gemm(tmp_path, signed):
     weights, features = random_weights(0, w=(48, 64), b=(48,)), make_features(100, 64)
     features[:, 5] *= 1000
     nodes = [node("Gemm", ["x", "w", "b"], ["y"], transB=1)]
     model = save_model(tmp_path, nodes, {"x": (FLOAT, ["n", 64])}, {"y": (FLOAT, ["n", 48])}, weights)
-    graph = to_int8(model, [{"x": row[None]} for row in features[:30]], 1, on_gpu=on_gpu)
+    graph = to_int8(model, [{"x": row[None]} for row in features[:30]], 1, signed=signed)
     (found,) = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"]).run(None, {"x": features})
     np.testing.assert_allclose(found, features @ weights["w"].T + weights["b"], atol=0.08)

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from skl2onnx import to_onnx
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -18,6 +17,7 @@ from tests.support.models import (
     write_parquet,
     write_table,
 )
+from tests.support.skl2onnx import to_onnx
 from wattrun.errors import InputError
 
 

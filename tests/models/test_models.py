@@ -15,15 +15,16 @@ from tests.support.models import (
     write_texts,
 )
 from wattrun.errors import InputError
+from wattrun.inference.tasks.text_embedding import TASK
 from wattrun.models.files import fetch_model
-from wattrun.spec.sections.inference import ModelSpec
+from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.location import Location
 
 EXTERNAL = {"save_as_external_data": True, "location": "weights.bin", "size_threshold": 0}
 
 
 def fetch(uri):
-    return fetch_model(ModelSpec(uri=str(uri)), Location)
+    return fetch_model(ModelSpec(uri=str(uri)), TASK.model_files, Location)
 
 
 def test_external_weights_travel_with_the_model_and_count_in_its_hash(job, tmp_path):

@@ -110,7 +110,8 @@ def test_a_sweep_measures_each_trial_and_names_the_best(tmp_path):
     ]
     assert [trial["batch_limit"] for trial in trials] == ["1 rows", "64 rows"]
     assert ids_of(summary, 0) == ids_of(summary, 1) == list(range(3000))
-    assert set(summary["best"]) == {"least_energy", "fastest", "cheapest"}
+    winners = {prize: winner["trial"] for prize, winner in summary["best"].items()}
+    assert winners == dict.fromkeys(["least_energy", "fastest", "cheapest"], "batch_size=64")
     assert sum(2 * trial["joules"] for trial in trials) == pytest.approx(summary["energy"]["phases"]["inference"])
 
 

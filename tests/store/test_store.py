@@ -1,5 +1,7 @@
 import io
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -42,6 +44,18 @@ def test_the_first_writer_wins(root):
     first = Release(vm="a", at=1)
     assert (root / "once.json").write_once(first) == first
     assert (root / "once.json").write_once(Release(vm="b", at=2)) == first
+
+
+def test_writers_that_race_for_one_record_all_get_the_winners(tmp_path):
+    start = threading.Barrier(8)
+
+    def race(vm):
+        start.wait()
+        return [Location(str(tmp_path / f"{lap}.json")).write_once(Release(vm=vm, at=lap)) for lap in range(50)]
+
+    with ThreadPoolExecutor(8) as pool:
+        seen = list(pool.map(race, "abcdefgh"))
+    assert seen == [sorted(Location(str(tmp_path)).read_all(Release), key=lambda record: record.at)] * 8
 
 
 def test_an_empty_store_is_reachable_and_a_mistyped_bucket_is_named(gcs):

@@ -10,8 +10,12 @@ import pyarrow.parquet as pq
 
 from wattrun.data import cut_shards, find_sources, sample_shards
 from wattrun.inference.engine import Engine, Hardware, preflight
+from wattrun.inference.loaded import Workload
+from wattrun.inference.tasks import task_of
 from wattrun.models.files import fetch_model
-from wattrun.spec.sections.inference import DataSpec, InferenceSpec, ModelSpec
+from wattrun.spec.sections.data import DataSpec
+from wattrun.spec.sections.inference import InferenceSpec
+from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.location import Location
 
 
@@ -37,18 +41,22 @@ class Job:
         self.folder = Path(tempfile.mkdtemp(dir=folder))
         self.model, self.data = section(ModelSpec, uri=str(model)), section(DataSpec, uri=str(data))
         self.inference = InferenceSpec(**settings)
-        for name, place in fetch_model(self.model, Location).files.items():
+        task = task_of(self.model)
+        for name, place in fetch_model(self.model, task.model_files, Location).files.items():
             Location(str(self.folder / "model" / name)).copy_from(place)
-        sources = find_sources(self.data, self.model.task, Location(str(data)))
-        self.shards = cut_shards(sources, self.data, self.model.task, workers, Location(str(self.folder / "scratch")))
+        sources = find_sources(self.data, task.reads, Location(str(data)))
+        self.shards, reading = cut_shards(
+            sources, self.data, task.reads, workers, Location(str(self.folder / "scratch"))
+        )
         self.sample = sample_shards(self.shards)
+        settings = self.model, self.inference, self.data
+        self.workload = Workload(self.folder / "model", *settings, reading, self.sample, Location)
 
     def preflight(self):
-        return preflight(self.folder / "model", self.model, self.inference, self.data, self.sample, Location)
+        return preflight(self.workload)
 
     def engine(self, device=None):
-        settings = self.model, self.inference, self.data
-        return closing(Engine(self.folder / "model", *settings, device or Hardware(2, ()), self.sample, Location))
+        return closing(Engine(self.workload, (device or Hardware(2)).provider))
 
     def run_shard(self, engine, shard, on_rows=lambda rows: None):
         places = (Location(str(self.folder / kind / f"{shard.index:06d}.parquet")) for kind in ("output", "rejects"))

@@ -37,7 +37,9 @@ def write_tokenizer(folder):
     tokenizer = Tokenizer(models.WordLevel(VOCABULARY, "[UNK]"))
     tokenizer.normalizer = normalizers.Lowercase()
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.post_processor = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
+    single = [{"ids": [2]}, {"seq": "A"}, {"ids": [3]}]
+    pair = [*single, {"seq": "B", "type_id": 1}, {"ids": [3], "type_id": 1}]
+    tokenizer.post_processor = processors.TemplateProcessing(single, pair)
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))
 

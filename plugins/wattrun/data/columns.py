@@ -1,11 +1,15 @@
 """Match the columns that the settings name to those that a file has."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import pyarrow as pa
 
 from wattrun.errors import InputError, near_miss
-from wattrun.spec.sections.inference import DataSpec, Task
+from wattrun.spec.sections.data import DataSpec
+
+Content = Literal["text", "images", "numbers"]
+"""What a task expects to find in its columns."""
 
 FAULT = "__wattrun_fault"
 """In the Parquet copy of a text file: why a row could not be read."""
@@ -26,7 +30,7 @@ def find_column(name: str, names: Sequence[str], where: str) -> str:
     return found[0]
 
 
-def choose_columns(schema: pa.Schema, data: DataSpec, task: Task, where: str) -> list[str]:
+def choose_columns(schema: pa.Schema, data: DataSpec, content: Content, where: str) -> list[str]:
     """The columns that the model reads: those in the settings, else the only ones that make sense."""
     if data.columns:
         if twice := [name for name in data.columns if data.columns.count(name) > 1]:
@@ -34,11 +38,11 @@ def choose_columns(schema: pa.Schema, data: DataSpec, task: Task, where: str) ->
         return data.columns
     id_column = data.id and find_column(data.id, schema.names, where)
     fields = [field for field in schema if field.name not in (id_column, FAULT) and "__index_level_" not in field.name]
-    if task.startswith("text"):
+    if content == "text":
         fields = [field for field in fields if plain(field.name) == "text"] or [f for f in fields if is_text(f.type)]
-    elif task == "image-classification":
+    elif content == "images":
         fields = [field for field in fields if plain(field.name) == "image"] or fields
-    if len(fields) == 1 or (fields and task in ("tabular", "tensors")):
+    if len(fields) == 1 or (fields and content == "numbers"):
         return [field.name for field in fields]
     listed = ", ".join(name for name in schema.names[:20] if name != FAULT)
     raise InputError(f"Set data.columns to say which column of {where} the model reads. It has: {listed}.")

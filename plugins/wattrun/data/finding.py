@@ -3,8 +3,9 @@
 from pathlib import PurePosixPath
 from typing import Literal
 
+from wattrun.data.columns import Content
 from wattrun.errors import InputError
-from wattrun.spec.sections.inference import DataSpec, Task
+from wattrun.spec.sections.data import DataSpec
 from wattrun.store.location import Location
 from wattrun.store.matching import Source, match
 
@@ -28,11 +29,11 @@ def format_of(uri: str) -> Format | None:
     return _FORMATS.get(suffix) if suffix else "parquet"
 
 
-def find_sources(data: DataSpec, task: Task, pattern: Location) -> list[Source]:
+def find_sources(data: DataSpec, content: Content, pattern: Location) -> list[Source]:
     """The data files that match. Notes beside them are passed over; a file that may hold rows never is."""
     found = [source for source in match(pattern) if not _is_note(source.name)]
     found = [source for source in found if _suffix(source.name) not in _MAYBE_NOTES] or found
-    if task == "image-classification" and any(format_of(source.name) == "image" for source in found):
+    if content == "images" and any(format_of(source.name) == "image" for source in found):
         found = [source for source in found if format_of(source.name) not in ("csv", "jsonl")]
     for source in found:
         kind = format_of(source.name)
@@ -41,8 +42,8 @@ def find_sources(data: DataSpec, task: Task, pattern: Location) -> list[Source]:
                 f"{source.uri} is not Parquet, CSV, JSON Lines, .npy or a supported image. "
                 "Convert it, or leave it out with a glob such as *.parquet in data.uri."
             )
-        if kind == "image" and task != "image-classification":
-            raise InputError(f"{source.uri} is an image, but model.task is {task}. Set it to image-classification.")
+        if kind == "image" and content != "images":
+            raise InputError(f"{source.uri} is an image, and this model.task reads {content}. Check model.task.")
     return found
 
 

@@ -3,7 +3,6 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -11,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from wattrun.data.arrays import bytes_to_arrow, texts_to_arrow, to_arrow, whole
-from wattrun.data.columns import FAULT, choose_columns, find_column
+from wattrun.data.columns import FAULT, find_column
 from wattrun.data.finding import format_of
 from wattrun.data.formats.files import changed, check_unchanged, open_rows
-from wattrun.spec.sections.inference import DataSpec, Task
+from wattrun.spec.sections.data import DataSpec
 from wattrun.store.location import Location
 from wattrun.store.matching import Source
-from wattrun.store.records.shards import Part, Shard
+from wattrun.store.records.shards import Part, Reading, Shard
 
 MAX_IMAGE_BYTES = 256 << 20
 CHUNK_BYTES = 64 << 20
@@ -51,17 +50,12 @@ class Chunk:
 class ShardReader:
     """Keeps its place between shards, so that a large row group is decoded once however many shards share it."""
 
-    def __init__(self, data: DataSpec, task: Task, first: Source, at: Callable[[str], Location]) -> None:
-        self._id, self._at = data.id, at
+    def __init__(self, data: DataSpec, reading: Reading, at: Callable[[str], Location]) -> None:
+        self.columns, self._id, self._at = reading.columns, data.id, at
         self._cursor: _Cursor | None = None
-        self._images = format_of(first.uri) == "image"
-        self.columns = ["image"]
-        if not self._images:
-            with closing(open_rows(first, at(first.uri))) as file:
-                self.columns = choose_columns(file.schema, data, task, first.name)
 
     def chunks(self, shard: Shard, size: int) -> Iterator[Chunk]:
-        if self._images:
+        if format_of(shard.parts[0].source.uri) == "image":
             for start in range(0, len(shard.parts), size):
                 yield self._read_images(shard.parts[start : start + size])
             return

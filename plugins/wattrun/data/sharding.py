@@ -9,14 +9,14 @@ from typing import Literal
 
 import pyarrow as pa
 
-from wattrun.data.columns import choose_columns, find_column, is_text, plain
+from wattrun.data.columns import Content, choose_columns, find_column, is_text, plain
 from wattrun.data.finding import format_of
 from wattrun.data.formats.files import open_rows
 from wattrun.errors import InputError
-from wattrun.spec.sections.inference import DataSpec, Task
+from wattrun.spec.sections.data import DataSpec
 from wattrun.store.location import Location
 from wattrun.store.matching import Source
-from wattrun.store.records.shards import Part, Shard
+from wattrun.store.records.shards import Part, Reading, Shard
 
 SHARDS_PER_WORKER = 8
 FEWEST_ROWS_TO_SPLIT = 16
@@ -29,30 +29,33 @@ class _Survey:
     rows: int
     row_bytes: float = 0
     group_rows: int = 1
-    columns: frozenset[str] = frozenset()
+    columns: Sequence[str] = ("image",)
     id_type: pa.DataType | None = None
 
 
-def cut_shards(sources: list[Source], data: DataSpec, task: Task, workers: int, scratch: Location) -> list[Shard]:
+def cut_shards(
+    sources: list[Source], data: DataSpec, content: Content, workers: int, scratch: Location
+) -> tuple[list[Shard], Reading]:
     """Shards in the order of the rows, which give even work when they are dealt round-robin."""
     if any(format_of(source.uri) == "image" for source in sources):
         surveys = [_survey_image(source, data) for source in sources]
     else:
         with ThreadPoolExecutor(1 if all(scratch.at(source.uri).is_local for source in sources) else 16) as pool:
-            surveys = list(pool.map(lambda source: _survey(source, data, task, scratch), sources))
+            surveys = list(pool.map(lambda source: _survey(source, data, content, scratch), sources))
     if not (surveys := [survey for survey in surveys if survey.rows]):
-        return []
+        return [], Reading()
     for survey in surveys:
-        if odd := sorted(survey.columns ^ surveys[0].columns):
+        if odd := sorted(set(map(plain, survey.columns)) ^ set(map(plain, surveys[0].columns))):
             raise InputError(
                 f"Only one of {surveys[0].source.name} and {survey.source.name} has the column {odd[0]}. "
                 "Set data.columns to those that the model reads."
             )
     total = sum(survey.rows for survey in surveys)
     largest = max(surveys, key=lambda survey: survey.rows)
-    sizes = shard_sizes(total, workers, _size_range(task, largest.row_bytes), largest.group_rows)
+    sizes = shard_sizes(total, workers, _size_range(content, largest.row_bytes), largest.group_rows)
     id_type = _common_id_type(surveys)
-    return [Shard(index=index, parts=parts, id_type=id_type) for index, parts in enumerate(_deal(surveys, sizes))]
+    shards = [Shard(index=index, parts=parts, id_type=id_type) for index, parts in enumerate(_deal(surveys, sizes))]
+    return shards, Reading(columns=list(surveys[0].columns))
 
 
 def shard_sizes(total: int, workers: int, size_range: tuple[int, int], group_rows: int) -> list[int]:
@@ -92,33 +95,33 @@ def _slice(shard: Shard, skip: int, rows: int) -> list[Part]:
     return parts
 
 
-def _size_range(task: Task, row_bytes: float) -> tuple[int, int]:
+def _size_range(content: Content, row_bytes: float) -> tuple[int, int]:
     """From about a second's work on a CPU to a few seconds' on a GPU."""
-    if task.startswith("text"):
+    if content == "text":
         return 1024, 32_768
-    if task == "image-classification":
+    if content == "images":
         return 128, 4096
     row_bytes = max(row_bytes, 128)
     return math.ceil((16 << 20) / row_bytes), math.ceil((256 << 20) / row_bytes)
 
 
-def _survey(source: Source, data: DataSpec, task: Task, scratch: Location) -> _Survey:
+def _survey(source: Source, data: DataSpec, content: Content, scratch: Location) -> _Survey:
     where = source.uri
     if format_of(source.uri) in ("csv", "jsonl"):
         from wattrun.data.formats.copies import copy_as_parquet
 
-        if not (copy := copy_as_parquet(source, data, task, scratch)):
+        if not (copy := copy_as_parquet(source, data, content, scratch)):
             return _Survey(source, 0)
         source = copy
     with closing(open_rows(source, scratch.at(source.uri))) as file:
         if not file.rows:
             return _Survey(source, 0)
-        columns = choose_columns(file.schema, data, task, where)
+        columns = choose_columns(file.schema, data, content, where)
         for name in columns:
             find_column(name, file.schema.names, where)
         id_type = file.schema.field(find_column(data.id, file.schema.names, where)).type if data.id else None
         group_rows = file.starts[1] if len(file.starts) > 1 else file.rows
-        return _Survey(source, file.rows, file.row_bytes, max(group_rows, 1), frozenset(map(plain, columns)), id_type)
+        return _Survey(source, file.rows, file.row_bytes, max(group_rows, 1), columns, id_type)
 
 
 def _survey_image(source: Source, data: DataSpec) -> _Survey:

@@ -4,19 +4,20 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from wattrun.errors import FatalError
 from wattrun.inference.batching.budget import Budget
 from wattrun.inference.batching.sizing import batch_rows, pace, starting_budget, tune
-from wattrun.inference.loaded import LoadedModel
+from wattrun.inference.loaded import LoadedModel, Workload
 from wattrun.inference.memory import release_pages, use_steady_allocator
 from wattrun.inference.pipeline import Finished, Pipeline
 from wattrun.inference.precision.choice import Precisions
+from wattrun.inference.providers import Cuda, Provider
 from wattrun.inference.writer import ShardWriter
-from wattrun.spec.sections.inference import DataSpec, InferenceSpec, ModelSpec, Precision
+from wattrun.spec.sections.inference import Precision
 from wattrun.store.location import Location
-from wattrun.store.records.shards import PrecisionChoice, Shard, ShardResult
+from wattrun.store.records.results import PrecisionChoice, ShardResult
+from wattrun.store.records.shards import Shard
 
 CHUNK_BYTES = 8 << 20
 REPLAY_CHUNK_ROWS = 4096
@@ -28,17 +29,14 @@ class Hardware:
     gpus: tuple[str, ...] = ()
     """The UUIDs in CUDA_VISIBLE_DEVICES. With none, the model runs on the CPU."""
 
+    @property
+    def provider(self) -> Provider:
+        return Cuda(self.threads, len(self.gpus)) if self.gpus else Provider(self.threads)
 
-def preflight(
-    model_dir: Path,
-    model: ModelSpec,
-    inference: InferenceSpec,
-    data: DataSpec,
-    sample: list[Shard],
-    at: Callable[[str], Location],
-) -> list[str]:
+
+def preflight(workload: Workload) -> list[str]:
     """Try the model on a few rows, on the CPU. Raises InputError if they do not fit together, and returns warnings."""
-    loaded = LoadedModel(model_dir, model, data, 0, sample, at)
+    loaded, inference, sample = LoadedModel(workload, Provider(1)), workload.inference, workload.sample
     loaded.reader.close()
     constraints, warnings = loaded.predictor.constraints, []
     if constraints.alone and sum(shard.stands_for for shard in sample) > 1:
@@ -51,23 +49,14 @@ def preflight(
 class Engine:
     """Load it, `propose` a tuning, `prepare` with the one that stands, then `run` shards one after another."""
 
-    def __init__(
-        self,
-        model_dir: Path,
-        model: ModelSpec,
-        inference: InferenceSpec,
-        data: DataSpec,
-        device: Hardware,
-        sample: list[Shard],
-        at: Callable[[str], Location],
-    ) -> None:
+    def __init__(self, workload: Workload, provider: Provider) -> None:
         use_steady_allocator()
-        self._settings, self._allowed, self._device = inference, data.max_rejected_rows, device
-        self._job_rows = sum(shard.stands_for for shard in sample)
-        self._model = LoadedModel(model_dir, model, data, len(device.gpus), sample, at)
+        self._settings, self._allowed, self._provider = workload.inference, workload.data.max_rejected_rows, provider
+        self._job_rows = sum(shard.stands_for for shard in workload.sample)
+        self._model = LoadedModel(workload, provider)
         self._precision: Precision = "fp32"
         self._budget = self._starting_budget()
-        self._precisions = Precisions(self._model, self._budget, device.threads)
+        self._precisions = Precisions(self._model, self._budget)
 
     def propose(self) -> PrecisionChoice:
         return self._precisions.choose(self._settings.precision, self._settings.tolerance)
@@ -76,16 +65,16 @@ class Engine:
         self._precision = tuning.precision
         predictor = self._model.predictor = self._precisions.adopt(tuning.precision)
         if self._settings.batch_size == "auto" and not predictor.constraints.most_rows:
-            lane_rows = self._job_rows / (len(self._device.gpus) or self._device.threads)
+            lane_rows = self._job_rows / (self._provider.devices if self._provider.offloads else self._provider.threads)
             self._budget = tune(predictor, self._model.first, self._budget, lane_rows, self._chunk_rows())
-        if predictor.on_gpu:
+        if self._provider.offloads:
             # Kernels load and memory grows on the first full batch, which would else be counted as inference.
             warm_up = replace(self._budget, rows=min(self._budget.rows, self._job_rows))
             pace(predictor, self._model.first, warm_up, runs=len(predictor.sessions))
 
     def run(self, shard: Shard, output: Location, rejects: Location, on_rows: Callable[[int], None]) -> ShardResult:
         model, rate, replay = self._model, self._settings.request_rate, None
-        pipeline = Pipeline(model.encoder, model.predictor, self._budget, self._device.threads)
+        pipeline = Pipeline(model.encoder, model.predictor, self._budget)
         with output.writing() as stream, closing(ShardWriter(stream, model.schema)) as writer, closing(pipeline):
             if rate:
                 from wattrun.inference.serving.replay import Replay
@@ -108,7 +97,7 @@ class Engine:
             rejected_rows=writer.rejected_rows,
             first_rejection=writer.first_rejection,
             truncated_rows=writer.truncated_rows,
-            provider=model.predictor.sessions[0].provider,
+            provider=self._provider.name,
             precision=self._precision,
             batch_limit=str(self._budget),
             latency=replay.latency() if replay else None,
@@ -139,14 +128,14 @@ class Engine:
             return Budget(rows=min(size, most or size))
         if most:
             return Budget(rows=most)
-        return starting_budget(self._model.spec.task, self._model.first, bool(self._device.gpus))
+        return starting_budget(self._model.task.reads, self._model.first, self._provider.batch_scale)
 
     def _chunk_rows(self) -> int:
         """Enough rows to sort texts well and to make light work of a small model, in whole batches."""
-        task, scale = self._model.spec.task, 8 if self._device.gpus else 1
-        if task.startswith("text"):
+        content, scale = self._model.task.reads, self._provider.chunk_scale
+        if content == "text":
             rows = 2048 * scale
-        elif task == "image-classification":
+        elif content == "images":
             rows = 16 * scale
         else:
             rows = min(int(CHUNK_BYTES * scale / self._model.first.row_bytes), 32_768 * scale)

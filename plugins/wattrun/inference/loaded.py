@@ -1,7 +1,7 @@
 """A model that is loaded, fitted to the data's columns, and tried on real rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,37 +13,50 @@ from wattrun.errors import InputError
 from wattrun.inference.batching.probe import learn_constraints
 from wattrun.inference.pipeline import EncodedChunk, encode
 from wattrun.inference.predictor import Predictions, Predictor
+from wattrun.inference.providers import Provider
 from wattrun.inference.session import Session
-from wattrun.inference.tasks.choose import choose_task
-from wattrun.inference.tasks.decoders import plain_columns
+from wattrun.inference.tasks import task_of
+from wattrun.inference.tasks.base import Setup
+from wattrun.inference.tasks.processor import Processor
 from wattrun.inference.writer import output_table
-from wattrun.models.files import GRAPH
-from wattrun.spec.sections.inference import DataSpec, ModelSpec
+from wattrun.models.files import GRAPH, PROCESSOR
+from wattrun.spec.sections.data import DataSpec
+from wattrun.spec.sections.inference import InferenceSpec
+from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.location import Location
-from wattrun.store.records.shards import Shard
+from wattrun.store.records.shards import Reading, Shard
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One trial's model and settings, and the data that it runs over."""
+
+    folder: Path
+    """Holds the model's files."""
+    model: ModelSpec
+    inference: InferenceSpec
+    data: DataSpec
+    reading: Reading
+    sample: Sequence[Shard]
+    at: Callable[[str], Location]
 
 
 class LoadedModel:
-    def __init__(
-        self,
-        folder: Path,
-        spec: ModelSpec,
-        data: DataSpec,
-        gpus: int,
-        sample: Sequence[Shard],
-        at: Callable[[str], Location],
-    ) -> None:
-        self.graph, self.spec, self._gpus, self._sample = folder / GRAPH, spec, gpus, sample
-        sessions = self.open(self.graph)
-        self.reader = ShardReader(data, spec.task, sample[0].parts[0].source, at)
-        self.encoder, decoder = choose_task(folder, spec, data, self.reader.columns, sessions[0])
-        # A confident score hides what the logits show.
-        by_logits = spec.task.endswith("classification") and not spec.processor
-        logits = [port for port in sessions[0].outputs if port.name in decoder.outputs]
-        probed = plain_columns(logits, tabular=False) if by_logits else decoder
+    def __init__(self, workload: Workload, provider: Provider) -> None:
+        folder, spec, data, sample = workload.folder, workload.model, workload.data, workload.sample
+        self.graph, self.spec, self.provider, self._sample = folder / GRAPH, spec, provider, sample
+        self.task, sessions = task_of(spec), self.open(self.graph)
+        self.reader = ShardReader(data, workload.reading, workload.at)
+        setup = Setup(
+            folder, spec, data, workload.reading, sessions[0].inputs, sessions[0].outputs, provider.token_step
+        )
+        own = Processor(folder / PROCESSOR, spec.processor) if spec.processor else None
+        self.encoder = (own and own.encoder(setup.inputs)) or self.task.encoder(setup)
+        decoder = (own and own.decoder(setup.outputs)) or self.task.decoder(setup)
         faults: list[str] = []
         for work in (work for shard in sample for work in self._read(shard)):
-            self.predictor = Predictor(sessions, decoder, learn_constraints(sessions, probed, work.encoded, work.rows))
+            constraints = learn_constraints(provider, sessions, decoder, work.encoded, work.rows)
+            self.predictor = Predictor(provider, sessions, decoder, constraints)
             answers = self._try(work)
             if answers.rows:
                 self.first = replace(work, rows=work.rows[~np.isin(work.rows, list(answers.faults))])
@@ -58,8 +71,7 @@ class LoadedModel:
         )
 
     def open(self, graph: Path | bytes) -> list[Session]:
-        """A session for each GPU, or one that all the CPU's threads share."""
-        return [Session(graph, gpu, self.spec.uri) for gpu in [*range(self._gpus)] or [None]]
+        return [Session(graph, self.spec.uri, self.provider, device) for device in range(self.provider.devices)]
 
     @cached_property
     def sample(self) -> list[EncodedChunk]:

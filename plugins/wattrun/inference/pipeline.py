@@ -8,7 +8,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice, takewhile
 from threading import Event
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from wattrun.data.reading import Chunk
 from wattrun.inference.batching.budget import Budget
 from wattrun.inference.predictor import Predictions, Predictor
 from wattrun.inference.tasks.base import Encoded, Encoder
-
-T = TypeVar("T")
 
 JOB_SECONDS = 0.03
 """Batches go to a thread in groups of about this long, so that handing them over costs little."""
@@ -55,11 +52,12 @@ def encode(encoder: Encoder, chunk: Chunk) -> EncodedChunk:
 class Pipeline:
     """All work happens in the pools, while the calling thread only hands it on. Use one for each shard."""
 
-    def __init__(self, encoder: Encoder, predictor: Predictor, budget: Budget, threads: int) -> None:
-        self._encoder, self._predictor, self._budget, self._threads = encoder, predictor, budget, threads
-        self.lanes = len(predictor.sessions) * predictor.CALLS_PER_GPU if predictor.on_gpu else threads
-        self.cpu = ThreadPoolExecutor(threads, "wattrun")
-        self.model = ThreadPoolExecutor(self.lanes, "wattrun-gpu") if predictor.on_gpu else self.cpu
+    def __init__(self, encoder: Encoder, predictor: Predictor, budget: Budget) -> None:
+        provider = predictor.provider
+        self._encoder, self._predictor, self._budget, self._threads = encoder, predictor, budget, provider.threads
+        self.lanes = provider.devices * provider.calls_per_device
+        self.cpu = ThreadPoolExecutor(provider.threads, "wattrun")
+        self.model = ThreadPoolExecutor(self.lanes, "wattrun-model") if provider.offloads else self.cpu
         self._stopped = Event()
         self._batch_seconds = JOB_SECONDS
 

@@ -1,6 +1,6 @@
 """Run batches through the model so that one bad row harms no other."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
 from typing import Any
@@ -11,7 +11,8 @@ import pyarrow as pa
 from wattrun.data.arrays import to_arrow
 from wattrun.errors import WattrunError
 from wattrun.inference.batching.budget import Budget, make_batches
-from wattrun.inference.session import CUDA, Feeds, Session, explain, is_device_fault, is_out_of_memory
+from wattrun.inference.providers import Provider
+from wattrun.inference.session import Feeds, Session, explain, is_out_of_memory
 from wattrun.inference.tasks.base import BadRowError, Decoder, Encoded
 
 
@@ -34,6 +35,12 @@ class Predictions:
     def shifted(self, by: int) -> Predictions:
         faults = {row + by: reason for row, reason in self.faults.items()}
         return Predictions([rows + by for rows in self.rows], self.batches, faults)
+
+    def worst_error(self, found: Predictions, errors: Callable[[pa.Table, pa.Table], np.ndarray]) -> float:
+        if not self.rows or not found.rows or self.faults.keys() != found.faults.keys():
+            return np.inf
+        wanted, got = self.in_order()[1], found.in_order()[1]
+        return float(errors(wanted, got).max()) if wanted.column_names == got.column_names else np.inf
 
     def in_order(self) -> tuple[np.ndarray, pa.Table]:
         """The positions that have an answer, rising, and their answers."""
@@ -68,16 +75,14 @@ class BatchConstraints:
 class Predictor:
     """Safe to call from many threads. With several GPUs, each batch goes to one that is free."""
 
-    CALLS_PER_GPU = 2
-    """One batch is copied and decoded while another computes."""
-
-    def __init__(self, sessions: Sequence[Session], decoder: Decoder, constraints: BatchConstraints) -> None:
-        self.sessions, self.decoder, self.constraints = sessions, decoder, constraints
-        self.on_gpu = sessions[0].provider == CUDA
+    def __init__(
+        self, provider: Provider, sessions: Sequence[Session], decoder: Decoder, constraints: BatchConstraints
+    ) -> None:
+        self.provider, self.sessions, self.decoder, self.constraints = provider, sessions, decoder, constraints
         self.ran_out_at: float = np.inf
         """The size of the smallest batch for which there was no memory."""
         self._free: SimpleQueue[Session] = SimpleQueue()
-        for session in [*sessions] * self.CALLS_PER_GPU:
+        for session in [*sessions] * provider.calls_per_device:
             self._free.put(session)
 
     def batches(self, encoded: Encoded, rows: np.ndarray, budget: Budget) -> list[np.ndarray]:
@@ -95,8 +100,6 @@ class Predictor:
     def outputs(self, feeds: Feeds) -> dict[str, Any]:
         """The model's own outputs for one batch."""
         names = self.decoder.outputs
-        if not self.on_gpu:
-            return dict(zip(names, self.sessions[0].run(feeds, names), strict=True))
         session = self._free.get()
         try:
             return dict(zip(names, session.run(feeds, names), strict=True))
@@ -125,7 +128,7 @@ class Predictor:
             except WattrunError:
                 raise
             except Exception as error:
-                if is_device_fault(error):
+                if self.provider.is_at_fault(error) and not is_out_of_memory(error):
                     raise WattrunError(f"The GPU failed: {explain(error)}") from None
                 if len(rows) == 1:
                     blame = "" if isinstance(error, BadRowError) else "the model failed: "

@@ -8,14 +8,12 @@ from typing import Any
 import numpy as np
 
 from wattrun.errors import FatalError, InputError
-
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+from wattrun.inference.providers import Provider
 
 Feeds = dict[str, np.ndarray]
 
 _DTYPES = {"float": "float32", "double": "float64", "string": "object"}
 _OUT_OF_MEMORY = re.compile(r"out of memory|failed to allocate|bad_alloc|ALLOC_FAILED|smaller than requested", re.I)
-_DEVICE_FAULT = re.compile(r"(CUDA|CUDNN|CUBLAS) (failure|error)", re.I)
 
 
 @dataclass(frozen=True)
@@ -40,64 +38,34 @@ class Port:
 
 
 class Session:
-    """A model on one GPU, or on the CPU, where each call uses only its caller's thread."""
+    """A model on one of the provider's devices."""
 
-    def __init__(self, graph: Path | bytes, gpu: int | None, name: str) -> None:
+    def __init__(self, graph: Path | bytes, name: str, provider: Provider, device: int = 0) -> None:
         ort = _onnxruntime()
         options = ort.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
-        self.provider = CPU if gpu is None else CUDA
-        if gpu is not None and CUDA in ort.get_available_providers():
-            ort.preload_dlls()
-        providers = [CPU] if gpu is None else [(CUDA, cuda_options(gpu)), CPU]
+        providers = provider.session_providers(ort, device)
         try:
             self._session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
         except Exception as error:
-            if is_device_fault(error) or is_out_of_memory(error):
+            if provider.is_at_fault(error) or is_out_of_memory(error):
                 raise FatalError(f"{name} could not be loaded on the device: {explain(error)}") from None
             raise InputError(f"{name} is not a model that ONNX Runtime can load: {explain(error)}") from None
-        if self._session.get_providers()[0] != self.provider:
+        if self._session.get_providers()[0] != provider.name:
             raise FatalError(
                 "This run asked for a GPU, but ONNX Runtime could only use the CPU. Install wattrun's gpu extra in "
                 "place of the cpu one, and check that the NVIDIA driver supports its CUDA version."
             )
         self.inputs = [_port(node) for node in self._session.get_inputs()]
         self.outputs = [_port(node) for node in self._session.get_outputs()]
-        # Maps, sequences and strings live on the host, and cannot be bound.
-        ports = self.inputs + self.outputs
-        self.binds = gpu is not None and all(re.fullmatch(r"tensor\((?!string)\w+\)", port.type) for port in ports)
 
     def run(self, feeds: Feeds, outputs: list[str]) -> list[Any]:
-        if not self.binds:
-            return list(self._session.run(outputs, feeds))
-        # A binding holds one shape, so each batch has its own.
-        binding = self._session.io_binding()
-        contiguous = {name: np.ascontiguousarray(value) for name, value in feeds.items()}
-        for name, value in contiguous.items():
-            binding.bind_cpu_input(name, value)
-        for name in outputs:
-            binding.bind_output(name, "cpu")
-        self._session.run_with_iobinding(binding)
-        return list(binding.copy_outputs_to_cpu())
-
-
-def cuda_options(gpu: int) -> dict[str, str]:
-    return {
-        "device_id": str(gpu),
-        "use_tf32": "0",  # On by default, and it keeps 10 bits of an fp32's 23.
-        "cudnn_conv_algo_search": "HEURISTIC",  # The default searches again for every new shape.
-        "arena_extend_strategy": "kSameAsRequested",
-    }
+        return list(self._session.run(outputs, feeds))
 
 
 def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
-
-
-def is_device_fault(error: Exception) -> bool:
-    """Whether the GPU is at fault and not the row."""
-    return bool(_DEVICE_FAULT.search(str(error))) and not is_out_of_memory(error)
 
 
 def explain(error: Exception) -> str:

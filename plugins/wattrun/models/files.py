@@ -1,25 +1,19 @@
 """Find every file that a model needs, and name the set by its content."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
 from wattrun.errors import InputError
 from wattrun.models.hub import HubRepo
-from wattrun.spec.sections.inference import ModelSpec, Task
+from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.location import Location
 
 GRAPH = "model.onnx"
 PROCESSOR = "processor.py"
 
-_TEXT = ["tokenizer.json", "tokenizer_config.json", "config.json"]
-_COMPANIONS: dict[Task, list[str]] = {
-    "text-embedding": [*_TEXT, "sentence_bert_config.json", "modules.json", "1_Pooling/config.json"],
-    "text-classification": _TEXT,
-    "image-classification": ["preprocessor_config.json", "config.json"],
-}
 _EXTERNAL_DATA_KEY = b"\n\x08location\x12"
 
 Finder = Callable[[PurePosixPath], Location | None]
@@ -32,7 +26,8 @@ class ModelFiles:
     """Where each file is now, by its name inside the model's folder. The graph is always `model.onnx`."""
 
 
-def fetch_model(spec: ModelSpec, at: Callable[[str], Location]) -> ModelFiles:
+def fetch_model(spec: ModelSpec, companions: Sequence[str], at: Callable[[str], Location]) -> ModelFiles:
+    """`companions` names the files to take along, if the model has them."""
     path, find = _finder(spec.uri, at)
     guesses = [path] if path.suffix.lower() == ".onnx" else [path / "onnx" / GRAPH, path / GRAPH, path]
     path, graph = next(((guess, found) for guess in guesses if guess.name and (found := find(guess))), (path, None))
@@ -47,7 +42,7 @@ def fetch_model(spec: ModelSpec, at: Callable[[str], Location]) -> ModelFiles:
         files[name] = found
     # Exports often sit in an onnx/ folder, below their tokenizer and configs.
     folders = [path.parent.parent, path.parent] if path.parent.name == "onnx" else [path.parent]
-    for name in _COMPANIONS.get(spec.task, []):
+    for name in companions:
         if found := next(filter(None, (find(folder / name) for folder in folders)), None):
             files[name] = found
     if spec.processor:

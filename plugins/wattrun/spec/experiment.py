@@ -8,9 +8,11 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from wattrun.spec.sections.compute import ComputeSpec
+from wattrun.spec.sections.data import DataSpec
 from wattrun.spec.sections.energy import EnergySpec
-from wattrun.spec.sections.inference import DataSpec, InferenceSpec, ModelSpec
-from wattrun.spec.values import Date, Section, Several, shaped
+from wattrun.spec.sections.inference import InferenceSpec
+from wattrun.spec.sections.model import ModelSpec
+from wattrun.spec.values import Date, Section, Several, Use, shaped
 
 MAX_TRIALS = 256
 
@@ -30,16 +32,16 @@ class Experiment(Section):
     """The first date that the schedule covers."""
     model: ModelSpec | None = None
     data: DataSpec | None = None
-    logs: str | None = None
+    logs: Annotated[str | None, Use(path=True)] = None
     """In place of `model` and `data`: existing power logs to summarise, as a file, folder or glob."""
     inference: InferenceSpec = InferenceSpec()
     compute: ComputeSpec = ComputeSpec()
     energy: EnergySpec = EnergySpec()
-    store: str = Field(default_factory=default_store, min_length=1)
+    store: Annotated[str, Use(path=True)] = Field(default_factory=default_store, min_length=1)
     """A folder or `gs://` address for results. Absent: `$WATTRUN_STORE`, else `~/.wattrun`."""
     sweep: dict[str, Annotated[Several[Any], Field(min_length=1)]] = Field({})
     """Lists of values for `model.*` and `inference.*` settings. Every combination is a trial."""
-    repeats: int = Field(1, ge=1, le=20)
+    repeats: Annotated[int, Use(form="Inference")] = Field(1, ge=1, le=20)
     """How many times each trial is measured. Two or more give a spread."""
 
     @model_validator(mode="after")

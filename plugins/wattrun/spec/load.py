@@ -8,11 +8,9 @@ from typing import Any
 from wattrun.errors import InputError
 from wattrun.spec.document import read_document
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.settings import full_name
+from wattrun.spec.settings import full_name, settings_with
 from wattrun.spec.sweep import combinations
 from wattrun.spec.validation import Locate, nowhere, validate
-
-_PATHS = ("model.uri", "model.processor", "data.uri", "data.allow", "logs", "store")
 
 
 def load_experiment(file: str | Path) -> Experiment:
@@ -53,7 +51,7 @@ def _build(settings: dict[str, Any], folder: Path, locate: Locate) -> Experiment
         except InputError as error:
             raise InputError(f"{locate(('sweep', name))}{error}") from None
     sweep = {dotted: settings["sweep"][name] for dotted, name in typed.items()}
-    for dotted in _PATHS:
+    for dotted in settings_with("path"):
         section, _, key = dotted.rpartition(".")
         for holder, name in ((settings[section] if section else settings, key), (sweep, dotted)):
             if holder and holder.get(name):

@@ -8,13 +8,22 @@ from pydantic.fields import FieldInfo
 
 from wattrun.errors import InputError, closest
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.values import Section
+from wattrun.spec.values import Section, Use
 
 
 @cache
 def all_settings() -> dict[str, FieldInfo]:
     """Sections come before their own settings."""
-    return dict(_walk(Experiment, ""))
+    return {dotted: field for dotted, field, _ in _walk(Experiment, "")}
+
+
+@cache
+def uses() -> dict[str, Use]:
+    return {dotted: use for dotted, _, use in _walk(Experiment, "")}
+
+
+def settings_with(use: str) -> list[str]:
+    return [dotted for dotted, its in uses().items() if its.get(use)]
 
 
 @cache
@@ -50,9 +59,10 @@ def not_a_setting(name: str) -> str:
     return f"{name} is not a setting. Choose from {', '.join(siblings)}." if siblings else f"{name} is not a setting."
 
 
-def _walk(section: type[Section], prefix: str) -> Iterator[tuple[str, FieldInfo]]:
+def _walk(section: type[Section], prefix: str) -> Iterator[tuple[str, FieldInfo, Use]]:
     for name, field in section.model_fields.items():
-        yield prefix + name, field
+        own: Any = next((note for note in field.metadata if isinstance(note, dict)), {})
+        yield prefix + name, field, section.use | own
         for kind in (field.annotation, *get_args(field.annotation)):
             if isinstance(kind, type) and issubclass(kind, Section):
                 yield from _walk(kind, f"{prefix}{name}.")

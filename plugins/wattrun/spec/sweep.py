@@ -7,12 +7,10 @@ from typing import Any
 
 from wattrun.errors import InputError
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.sections.inference import InferenceSpec, ModelSpec
-from wattrun.spec.settings import short_name
+from wattrun.spec.sections.inference import InferenceSpec
+from wattrun.spec.sections.model import ModelSpec
+from wattrun.spec.settings import settings_with, short_name
 from wattrun.spec.validation import validate
-
-# All trials share one cut of the data and one set of workers.
-_FIXED = ("model.task", "inference.device")
 
 
 @dataclass(frozen=True)
@@ -31,9 +29,9 @@ def combinations(experiment: Experiment, locate: Callable[[str], str] = lambda d
     if experiment.model is None:
         return []
     for dotted in experiment.sweep:
-        if not dotted.startswith(("model.", "inference.")) or dotted in _FIXED:
-            rule = f"only model and inference settings can, other than {' and '.join(_FIXED)}"
-            raise InputError(f"{locate(dotted)}{dotted} cannot be swept: {rule}.")
+        if dotted not in settings_with("swept"):
+            allowed = ", ".join(map(short_name, settings_with("swept")))
+            raise InputError(f"{locate(dotted)}{dotted} cannot be swept. These can: {allowed}.")
     choices = (dict(zip(experiment.sweep, values, strict=True)) for values in product(*experiment.sweep.values()))
     found = (_combine(experiment, choice, locate) for choice in choices)
     return list({combination.name: combination for combination in found}.values())

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -13,7 +13,6 @@ from wattrun.spec.document import KeyPath
 from wattrun.spec.settings import all_settings, not_a_setting
 from wattrun.spec.values import Section
 
-S = TypeVar("S", bound=Section)
 Locate = Callable[[KeyPath], str]
 
 MAX_PROBLEMS = 10

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypedDict, TypeVar
 
 from dateutil import parser as dates
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer, WithJsonSchema
@@ -13,10 +13,25 @@ _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?)\s*")
 
 
+class Use(TypedDict, total=False):
+    """What a setting does. Give it in the setting's `Annotated`, or as `use` for its whole section."""
+
+    swept: bool
+    """Trials may differ in it."""
+    shapes_results: bool
+    """A failed run starts afresh when it changes."""
+    path: bool
+    """A relative value starts at the experiment file's folder."""
+    form: str
+    """The part of the trigger form that shows it."""
+    title: str
+
+
 class Section(BaseModel):
     """A block of settings. Field docstrings become the trigger form's help and the reference page."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    use: ClassVar[Use] = Use()
 
 
 def parse_duration(value: object) -> dt.timedelta:

@@ -3,8 +3,6 @@
 from wattrun.spec.experiment import Experiment
 from wattrun.store.layout import RunFolder, Store
 from wattrun.store.location import Credentials, Location
-from wattrun.store.records.plan import Plan
-from wattrun.store.records.summary import Summary
 
 
 class RunFolders:
@@ -23,9 +21,3 @@ class RunFolders:
         names = sorted(filter(str.isdigit, self._root.names()), key=int, reverse=True)
         folders = (RunFolder(self._root / name) for name in names)
         return next((folder for folder in folders if folder.plan.exists()), None)
-
-
-def can_resume(folder: RunFolder, fingerprint: str) -> bool:
-    """A finished result is kept as it is, and results of different settings never share a folder."""
-    summary = folder.summary.find(Summary)
-    return folder.plan.read(Plan).fingerprint == fingerprint and (summary is None or summary.status == "failed")

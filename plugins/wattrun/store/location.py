@@ -9,14 +9,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar, cast
+from typing import Any, BinaryIO, Self, cast
 
 from pydantic import ValidationError
 
 from wattrun.errors import FatalError, InputError
 from wattrun.store.records.base import Record
-
-R = TypeVar("R", bound=Record)
 
 Credentials = Callable[[], Any]
 """Looks up Google credentials when they are first needed. Equal callables share clients."""
@@ -103,17 +101,17 @@ class Location:
     def read_bytes(self) -> bytes:
         return cast(bytes, self.fs.cat_file(self.uri))
 
-    def read(self, kind: type[R]) -> R:
+    def read[R: Record](self, kind: type[R]) -> R:
         return self._parse(kind, self.read_bytes())
 
-    def find(self, kind: type[R]) -> R | None:
+    def find[R: Record](self, kind: type[R]) -> R | None:
         """Read the record here, if there is one."""
         try:
             return self.read(kind)
         except FileNotFoundError:
             return None
 
-    def read_all(self, kind: type[R]) -> list[R]:
+    def read_all[R: Record](self, kind: type[R]) -> list[R]:
         """Read every record in this folder, in order of name. Cloud Storage is read concurrently."""
         places = [self / name for name in self.names()]
         if self.is_local or not places:
@@ -133,7 +131,7 @@ class Location:
         else:
             self.fs.pipe_file(self.uri, content, content_type=content_type)
 
-    def write_once(self, record: R) -> R:
+    def write_once[R: Record](self, record: R) -> R:
         """Write the record unless one is there already, and return whichever stands."""
         content = record.model_dump_json().encode()
         with suppress(FileExistsError):
@@ -180,7 +178,7 @@ class Location:
         finally:
             draft.unlink(missing_ok=True)
 
-    def _parse(self, kind: type[R], content: bytes) -> R:
+    def _parse[R: Record](self, kind: type[R], content: bytes) -> R:
         try:
             return kind.model_validate_json(content)
         except ValidationError as error:

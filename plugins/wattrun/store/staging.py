@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from importlib import resources
 from pathlib import Path
 
 from wattrun.store.layout import Store
@@ -14,26 +15,30 @@ from wattrun.store.location import Location
 from wattrun.store.records.shards import Shard
 
 PACKAGE = Path(__file__).parent.parent
-_NOT_FOR_WORKERS = {"airflow", "cli", "report", "steps", "__pycache__"}
+_NOT_FOR_WORKERS = {"airflow", "cli", "report", "quality", "steps"}
 
 
 def digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode()).hexdigest()
 
 
-def code_archive() -> bytes:
+def code_archive(*, with_pip: bool = False) -> bytes:
     """The worker's part of this package as a zip file. The same source always gives the same bytes."""
+    files = {file.relative_to(PACKAGE.parent): file for file in PACKAGE.rglob("*")}
+    files = {name: file for name, file in files.items() if name.parts[1] not in _NOT_FOR_WORKERS}
+    if with_pip:  # A VM's image has none, and needs one to fetch uv.
+        pip = Path(str(resources.files("pip")))
+        files |= {file.relative_to(pip.parent): file for file in pip.rglob("*")}
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
-        for file in sorted(PACKAGE.rglob("*")):
-            name = file.relative_to(PACKAGE.parent)
-            if file.is_file() and _NOT_FOR_WORKERS.isdisjoint(name.parts):
+        for name, file in sorted(files.items()):
+            if file.is_file() and "__pycache__" not in name.parts:
                 zipped.writestr(zipfile.ZipInfo(name.as_posix()), file.read_bytes())
     return archive.getvalue()
 
 
-def stage_code(store: Store) -> str:
-    archive = code_archive()
+def stage_code(store: Store, *, with_pip: bool = False) -> str:
+    archive = code_archive(with_pip=with_pip)
     code_hash = hashlib.sha256(archive).hexdigest()
     if not store.code(code_hash).exists():
         store.code(code_hash).write_bytes(archive, "application/zip")

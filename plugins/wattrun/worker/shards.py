@@ -6,11 +6,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 
 from wattrun.energy.recorder import Recorder
-from wattrun.errors import count
 from wattrun.inference.engine import Engine, Hardware
+from wattrun.inference.loaded import Workload
 from wattrun.store.layout import RunFolder
 from wattrun.store.records.plan import Plan, Trial
-from wattrun.store.records.shards import PrecisionChoice, Receipt, Shard
+from wattrun.store.records.results import PrecisionChoice
+from wattrun.store.records.shards import Receipt, Shard
 from wattrun.store.staging import local_folder
 
 log = logging.getLogger("wattrun.worker")
@@ -49,17 +50,19 @@ class ShardRunner:
         self._resources.close()
 
     def _warm_engine(self, trial: Trial) -> Engine:
-        plan, device, inference = self.plan, self._device, trial.inference
+        plan, provider, inference = self.plan, self._device.provider, trial.inference
         assert plan.experiment.data
         if inference.request_rate:
             inference = inference.model_copy(update={"request_rate": inference.request_rate / len(plan.slot_rows)})
         stored = self.folder.store.model(trial.model_hash)
         model_dir = self._resources.enter_context(local_folder({name: stored / name for name in trial.model_files}))
-        engine = Engine(model_dir, trial.model, inference, plan.experiment.data, device, plan.sample, stored.at)
+        workload = Workload(
+            model_dir, trial.model, inference, plan.experiment.data, plan.reading, plan.sample, stored.at
+        )
+        engine = Engine(workload, provider)
         self._resources.enter_context(closing(engine))
         agreed = self.folder.tuning(next(first.key for first in plan.trials if first.name == trial.name))
         tuning = agreed.find(PrecisionChoice) or agreed.write_once(engine.propose())
         engine.prepare(tuning)
-        hardware = count(len(device.gpus), "GPU") if device.gpus else count(device.threads, "CPU thread")
-        log.info("Loaded %s (%s) in %s on %s.", trial.key, trial.name, tuning.precision, hardware)
+        log.info("Loaded %s (%s) in %s on %s.", trial.key, trial.name, tuning.precision, provider)
         return engine

@@ -5,11 +5,12 @@ import json
 
 import pyarrow.parquet as pq
 
+from wattrun.data.columns import Content
 from wattrun.data.finding import format_of
 from wattrun.data.formats.delimited import read_delimited
 from wattrun.data.formats.files import COPY, check_unchanged
 from wattrun.data.formats.jsonlines import read_json_lines
-from wattrun.spec.sections.inference import DataSpec, Task
+from wattrun.spec.sections.data import DataSpec
 from wattrun.store.location import Location
 from wattrun.store.matching import Source
 
@@ -17,14 +18,14 @@ READER_VERSION = 1
 """Raise it when the same file would be read differently, so that old copies are not used."""
 
 
-def copy_as_parquet(source: Source, data: DataSpec, task: Task, scratch: Location) -> Source | None:
+def copy_as_parquet(source: Source, data: DataSpec, content: Content, scratch: Location) -> Source | None:
     """The copy, under the original's name. None if the file is blank."""
-    identity = [READER_VERSION, source.uri, source.size, source.version, data.columns, data.id, task]
+    identity = [READER_VERSION, source.uri, source.size, source.version, data.columns, data.id, content]
     copy = scratch / f"{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:32]}.parquet"
     if not copy.exists():
         place = scratch.at(source.uri)
         read = read_delimited if format_of(source.uri) == "csv" else read_json_lines
-        if not (records := read(place, data, task)):
+        if not (records := read(place, data, content)):
             return None
         with copy.writing() as stream, pq.ParquetWriter(stream, records.schema) as writer:
             for block in records.blocks:

@@ -8,43 +8,43 @@ from itertools import chain, islice
 import pyarrow as pa
 
 from wattrun.data.arrays import texts_to_arrow
-from wattrun.data.columns import FAULT, choose_columns, find_column
+from wattrun.data.columns import FAULT, Content, choose_columns, find_column
 from wattrun.data.formats.header import HEAD_LINES, Header, find_header
 from wattrun.data.formats.lines import BLOCK_CHARACTERS, BLOCK_ROWS, MAX_LINE, Records, read_lines
 from wattrun.data.formats.numerals import with_plain_numbers
 from wattrun.errors import InputError
-from wattrun.spec.sections.inference import DataSpec, Task
+from wattrun.spec.sections.data import DataSpec
 from wattrun.store.location import Location
 
 _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 
 
-def read_delimited(place: Location, data: DataSpec, task: Task) -> Records | None:
+def read_delimited(place: Location, data: DataSpec, content: Content) -> Records | None:
     csv.field_size_limit(MAX_LINE)
     lines = read_lines(place)
     head = list(islice(lines, HEAD_LINES))
     ids = [data.id] if data.id else []
-    likely = data.columns or (["text"] if task.startswith("text") and not ids else [])
+    likely = data.columns or (["text"] if content == "text" and not ids else [])
     if not (header := find_header(head, [*likely, *ids])):
         return None
     names = [name for name in header.names if name]
-    if not data.columns and _lacks_header(header, task, likely):
+    if not data.columns and _lacks_header(header, content, likely):
         raise InputError(f"{place.uri} may have no header. Add one, and name the model's columns in data.columns.")
-    columns = choose_columns(pa.schema([(name, pa.string()) for name in names]), data, task, place.uri)
+    columns = choose_columns(pa.schema([(name, pa.string()) for name in names]), data, content, place.uri)
     kept = list(dict.fromkeys(find_column(name, names, place.uri) for name in [*columns, *ids]))
     schema = pa.schema([(name, pa.string()) for name in [*kept, FAULT]])
     rows = _rows(chain(head, lines), header, [header.names.index(name) for name in kept], place.uri)
     blocks = _blocks(rows, schema)
-    if task in ("tabular", "tensors"):
+    if content == "numbers":
         features = [find_column(name, names, place.uri) for name in columns if name not in ids]
         blocks = with_plain_numbers(blocks, features, header.separator, place.uri)
     return Records(schema, blocks)
 
 
-def _lacks_header(header: Header, task: Task, likely: Sequence[str]) -> bool:
+def _lacks_header(header: Header, content: Content, likely: Sequence[str]) -> bool:
     """Whether the first row looks like data, which would be lost as a header."""
     names = [name for name in header.names if name]
-    if task.startswith("text"):
+    if content == "text":
         return len(names) == 1 and not header.has(likely)
     numbers = [name for name in names if _NUMBER.fullmatch(name)]
     # pandas names unnamed columns 0, 1, 2 and so on.

@@ -8,10 +8,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from wattrun.data.columns import FAULT, choose_columns, find_column, plain
+from wattrun.data.columns import FAULT, Content, choose_columns, find_column, plain
 from wattrun.data.formats.lines import BLOCK_CHARACTERS, BLOCK_ROWS, Records, read_lines
 from wattrun.errors import InputError
-from wattrun.spec.sections.inference import DataSpec, Task
+from wattrun.spec.sections.data import DataSpec
 from wattrun.store.location import Location
 
 MAX_KEYS = 100_000
@@ -20,7 +20,7 @@ _plain = lru_cache(maxsize=4096)(plain)
 _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 
 
-def read_json_lines(place: Location, data: DataSpec, task: Task) -> Records | None:
+def read_json_lines(place: Location, data: DataSpec, content: Content) -> Records | None:
     seen: dict[str, Counter[tuple[int, type]]] = defaultdict(Counter)
     spellings: dict[str, str] = {}
     first_fault = ""
@@ -37,7 +37,7 @@ def read_json_lines(place: Location, data: DataSpec, task: Task) -> Records | No
     if not seen:
         return None
     whole = pa.schema([(name, _column_type(kinds)) for name, kinds in seen.items()])
-    wanted = [*choose_columns(whole, data, task, place.uri), *([data.id] if data.id else [])]
+    wanted = [*choose_columns(whole, data, content, place.uri), *([data.id] if data.id else [])]
     kept = dict.fromkeys(find_column(name, whole.names, place.uri) for name in wanted)
     schema = pa.schema([*map(whole.field, kept), (FAULT, pa.string())])
     return Records(schema, _blocks(place, schema))

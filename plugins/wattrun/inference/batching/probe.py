@@ -3,27 +3,27 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from wattrun.errors import InputError
 from wattrun.inference.batching.budget import Budget, make_batches
-from wattrun.inference.compare import worst_error
 from wattrun.inference.predictor import BatchConstraints, Predictor
-from wattrun.inference.session import CPU, CUDA, Session
+from wattrun.inference.providers import Provider
+from wattrun.inference.session import Session
 from wattrun.inference.tasks.base import Decoder, Encoded
+from wattrun.inference.tasks.compare import differences
 
 PROBE_ROWS = 3
-ROUNDING = {CPU: 1e-4, CUDA: 5e-3}
-"""Kernels add in an order that varies with the batch. Relative differences below this are put down to that."""
 
 
 def learn_constraints(
-    sessions: Sequence[Session], decoder: Decoder, encoded: Encoded, rows: np.ndarray
+    provider: Provider, sessions: Sequence[Session], decoder: Decoder, encoded: Encoded, rows: np.ndarray
 ) -> BatchConstraints:
     fixed = next((port.shape[0] for port in sessions[0].inputs if port.shape and port.shape[0]), None)
     constraints = BatchConstraints(fixed)
-    predictor = Predictor(sessions, decoder, constraints)
+    predictor = Predictor(provider, sessions, decoder.undecoded or decoder, constraints)
     rows, unbatched = _rows_that_run(predictor, encoded, rows)
     if not len(rows):
         return constraints
@@ -39,8 +39,8 @@ def learn_constraints(
     if fixed != 1 and len(together) == len(rows):
         return replace(constraints, alone="the sample has no two rows that could be checked in one batch")
     alone = predictor.answer(encoded, np.split(rows, len(rows)))
-    error = worst_error(alone, predictor.answer(encoded, together), relative=True)
-    if alone.rows and error > ROUNDING[sessions[0].provider]:
+    error = alone.worst_error(predictor.answer(encoded, together), partial(differences, relative=True))
+    if alone.rows and error > provider.rounding:
         return replace(constraints, alone="the model's answer for a row depends on the other rows in its batch")
     return constraints
 

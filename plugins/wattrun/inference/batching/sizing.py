@@ -1,14 +1,13 @@
 """Find a good batch size, at a cost that is small beside the job."""
 
-import time
 from collections.abc import Callable
 
 import numpy as np
 
+from wattrun.data.columns import Content
 from wattrun.inference.batching.budget import Budget
 from wattrun.inference.pipeline import EncodedChunk
 from wattrun.inference.predictor import Predictor
-from wattrun.spec.sections.inference import Task
 
 SHARE_OF_JOB = 0.02
 MOST_SECONDS = 10
@@ -16,13 +15,11 @@ WORTHWHILE_GAIN = 0.05
 RUNS = 3
 
 
-def starting_budget(task: Task, sample: EncodedChunk, on_gpu: bool) -> Budget:
-    """On a CPU, a batch that stays in cache. On a GPU, one that fills it."""
-    scale = 32 if on_gpu else 1
-    if task.startswith("text"):
+def starting_budget(content: Content, sample: EncodedChunk, scale: int) -> Budget:
+    if content == "text":
         # A processor's texts have no known lengths.
         return Budget(rows=8 * scale) if sample.encoded.lengths is None else Budget(tokens=512 * scale)
-    if task == "image-classification":
+    if content == "images":
         return Budget(rows=2 * scale)
     return Budget(rows=max(min(int((2 << 20) / sample.row_bytes), 8192), 1) * scale)
 
@@ -37,8 +34,7 @@ def batch_rows(sample: EncodedChunk, budget: Budget) -> int:
 def pace(predictor: Predictor, sample: EncodedChunk, budget: Budget, runs: int = RUNS) -> float:
     """Seconds a row, in the quickest of a few full batches. Infinite if the batch had to be split."""
     rows = np.full(batch_rows(sample, budget), _typical(sample))
-    # A thread's own CPU time is not disturbed by whatever else the machine is doing.
-    clock = time.perf_counter if predictor.on_gpu else time.thread_time
+    clock = predictor.provider.clock
     quickest = np.inf
     for _ in range(runs):
         started = clock()

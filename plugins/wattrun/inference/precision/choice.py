@@ -10,12 +10,11 @@ import numpy as np
 from wattrun.errors import FatalError
 from wattrun.inference.batching.budget import Budget
 from wattrun.inference.batching.sizing import WORTHWHILE_GAIN, pace
-from wattrun.inference.compare import worst_error
 from wattrun.inference.loaded import LoadedModel
 from wattrun.inference.pipeline import EncodedChunk
 from wattrun.inference.predictor import Predictions, Predictor
 from wattrun.spec.sections.inference import Precision
-from wattrun.store.records.shards import PrecisionChoice
+from wattrun.store.records.results import PrecisionChoice
 
 CALIBRATION_STRIDE = 4
 """Every fourth sample row calibrates int8, and the others check it."""
@@ -50,15 +49,14 @@ def decide(checks: Sequence[Check], asked: Precision | Literal["auto"], toleranc
 class Precisions:
     """The model's conversions. Every worker has the same sample, and so makes the same ones."""
 
-    def __init__(self, model: LoadedModel, budget: Budget, threads: int) -> None:
-        self._model, self._budget, self._threads = model, budget, threads
+    def __init__(self, model: LoadedModel, budget: Budget) -> None:
+        self._model, self._budget = model, budget
         self._made: dict[Precision, Predictor] = {"fp32": model.predictor}
 
     def choose(self, asked: Precision | Literal["auto"], tolerance: float) -> PrecisionChoice:
         if asked == "fp32":
             return PrecisionChoice(precision="fp32")
-        # A CPU computes fp16 as fp32 and converts both ways.
-        useful: list[Precision] = ["fp16", "int8"] if self._model.predictor.on_gpu else ["int8"]
+        useful = self._model.provider.precisions
         held_out = [work for work in self._split(calibration=False) if len(work.rows)]
         expected = self._run(self._made["fp32"], held_out)
         held_out = [work for work, answers in zip(held_out, expected, strict=True) if answers.rows]
@@ -85,21 +83,22 @@ class Precisions:
             predictor = self._made[precision] = self._convert(precision)
         except FatalError as error:
             return Check(precision, problem=str(error).rstrip("."))
-        worst = max(map(worst_error, expected, self._run(predictor, held_out), strict=False))
+        pairs = zip(expected, self._run(predictor, held_out), strict=True)
+        worst = max(wanted.worst_error(got, self._model.task.errors) for wanted, got in pairs)
         paces = [pace(each, self._model.first, self._budget) for each in (self._made["fp32"], predictor)]
         return Check(precision, worst, paces[0] / paces[1])
 
     def _convert(self, precision: Precision) -> Predictor:
         from wattrun.inference.precision import convert
 
-        exact = self._made["fp32"]
+        model, exact, provider = self._model, self._made["fp32"], self._model.provider
         if precision == "fp16":
-            return Predictor(self._model.open(convert.to_fp16(self._model.graph)), exact.decoder, exact.constraints)
+            return Predictor(provider, model.open(convert.to_fp16(model.graph)), exact.decoder, exact.constraints)
         rows = exact.constraints.fixed_rows or 1
         feeds = [work.encoded.feeds(np.full(rows, row)) for work in self._split(calibration=True) for row in work.rows]
-        graph = convert.to_int8(self._model.graph, feeds, self._threads, on_gpu=exact.on_gpu)
+        graph = convert.to_int8(model.graph, feeds, provider.threads, signed=provider.signed_int8)
         # Padding changes the last bits of a sum, and rounding to 8 bits can turn that into a visible difference.
-        return Predictor(self._model.open(graph), exact.decoder, replace(exact.constraints, pads=exact.on_gpu))
+        return Predictor(provider, model.open(graph), exact.decoder, replace(exact.constraints, pads=provider.offloads))
 
     def _split(self, *, calibration: bool) -> list[EncodedChunk]:
         return [
@@ -111,5 +110,5 @@ class Precisions:
         def run(work: EncodedChunk) -> Predictions:
             return predictor.answer(work.encoded, predictor.batches(work.encoded, work.rows, self._budget))
 
-        with ThreadPoolExecutor(self._threads) as pool:
+        with ThreadPoolExecutor(predictor.provider.threads) as pool:
             return list(pool.map(run, works))

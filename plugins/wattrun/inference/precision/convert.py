@@ -13,6 +13,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from wattrun.errors import FatalError
 from wattrun.inference.precision.quantize import Scheme, choose_scheme, quantize_weights
+from wattrun.inference.providers import Provider
 from wattrun.inference.session import Feeds, Session, explain
 
 MAX_BYTES = 2_000_000_000
@@ -42,7 +43,7 @@ class _Product:
     bias: str | None = None
 
 
-def to_int8(path: Path, calibration: Sequence[Feeds], threads: int, *, on_gpu: bool) -> bytes:
+def to_int8(path: Path, calibration: Sequence[Feeds], threads: int, *, signed: bool) -> bytes:
     """Quantise each product with constant weights. Every token has its own scale, so batch-mates play no part."""
     model = _load(path)
     opset = next((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), 0)
@@ -52,7 +53,7 @@ def to_int8(path: Path, calibration: Sequence[Feeds], threads: int, *, on_gpu: b
         raise FatalError("int8 needs a graph of opset 11 or later with large MatMul or Gemm weights")
     seen = _observe(model, sorted({product.activation for product in products.values()}), calibration, threads)
 
-    builder = _Builder(opset, on_gpu)
+    builder = _Builder(opset, signed)
     for index, node in enumerate(model.graph.node):
         if not (product := products.get(index)):
             builder.nodes.append(node)
@@ -82,19 +83,18 @@ class _Quantized:
 
 
 class _Builder:
-    def __init__(self, opset: int, on_gpu: bool) -> None:
+    def __init__(self, opset: int, signed: bool) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[TensorProto] = []
         self.quantized: dict[str, _Quantized] = {}
-        self._opset, self._on_gpu = opset, on_gpu
+        self._opset, self._signed = opset, signed
 
     def quantize(self, activation: str, scheme: Scheme) -> None:
         smooth = self._node("Mul", activation, scheme.factors)
         above = self._node("Mul", self._reduce("ReduceMax", smooth), np.float32(1 / (255 - scheme.zero)))
         below = self._node("Mul", self._reduce("ReduceMin", smooth), np.float32(-1 / scheme.zero))
         step = self._node("Max", above, below, np.float32(1e-20))
-        # CUDA multiplies int8 by int8, and x86 is fast only with uint8 by int8.
-        zero = self._name(np.int8(scheme.zero - 128) if self._on_gpu else np.uint8(scheme.zero))
+        zero = self._name(np.int8(scheme.zero - 128) if self._signed else np.uint8(scheme.zero))
         in_steps = self._node("Mul", smooth, self._node("Reciprocal", step))
         levels = self._node("QuantizeLinear", in_steps, np.float32(1), zero)
         outliers = self._node("Gather", activation, scheme.outliers, axis=-1)
@@ -103,7 +103,7 @@ class _Builder:
     def multiply(self, product: _Product) -> None:
         given = self.quantized[product.activation]
         weights, scales = quantize_weights(product.weights, given.scheme)
-        if self._on_gpu:
+        if self._signed:
             sums = self._node("MatMulInteger", given.levels, weights, given.zero)
             result = self._node("Mul", self._node("Cast", sums, to=TensorProto.FLOAT), scales)
         else:
@@ -166,7 +166,7 @@ def _observe(
     own = len(model.graph.output)
     extra = set(names) - {output.name for output in model.graph.output}
     model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in sorted(extra))
-    session = Session(model.SerializeToString(), None, "the model")
+    session = Session(model.SerializeToString(), "the model", Provider(threads))
     del model.graph.output[own:]
 
     def measure(feeds: Feeds) -> list[np.ndarray]:

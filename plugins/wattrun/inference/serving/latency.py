@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from wattrun.store.records.shards import Latency, ShardResult
+from wattrun.store.records.results import Latency, ShardResult
 
 _GROWTH = 1.01
 

@@ -15,7 +15,7 @@ from wattrun.inference.pipeline import Finished, Pipeline
 from wattrun.inference.predictor import Predictions
 from wattrun.inference.serving.batcher import MicroBatcher
 from wattrun.inference.serving.latency import record_latency
-from wattrun.store.records.shards import Latency
+from wattrun.store.records.results import Latency
 
 LONGEST_SLEEP = 0.25
 

@@ -1,7 +1,6 @@
 """What every task provides."""
 
-import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from wattrun.errors import InputError
-from wattrun.inference.session import Feeds
+from wattrun.data.columns import Content
+from wattrun.inference.session import Feeds, Port
+from wattrun.inference.tasks.compare import differences
+from wattrun.spec.sections.data import DataSpec
+from wattrun.spec.sections.model import ModelSpec
+from wattrun.store.records.shards import Reading
 
 
 class BadRowError(Exception):
@@ -40,6 +43,35 @@ class Decoder:
     """The model's outputs that it needs."""
     decode: Callable[[Mapping[str, Any], Feeds], dict[str, pa.Array]]
     """A batch's output columns, from the model's outputs and inputs."""
+    undecoded: Decoder | None = None
+    """For checking that batch-mates change nothing, where decoding would hide a difference."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a task may know when it fits a model to the data."""
+
+    folder: Path
+    model: ModelSpec
+    data: DataSpec
+    reading: Reading
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    token_step: int
+    """Batches of texts are padded to a multiple of this."""
+
+
+@dataclass(frozen=True)
+class Task:
+    reads: Content
+    encoder: Callable[[Setup], Encoder]
+    decoder: Callable[[Setup], Decoder]
+    model_files: Sequence[str] = ()
+    """The files beside the graph that it reads."""
+    errors: Callable[[pa.Table, pa.Table], np.ndarray] = differences
+    """How far apart two answers are, for each row."""
+    metrics: Sequence[str] = ()
+    """Those that suit its answers, the usual one first."""
 
 
 def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -47,13 +79,3 @@ def take(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     first, last = int(rows[0]), int(rows[-1])
     consecutive = last - first + 1 == len(rows) and bool((rows[1:] > rows[:-1]).all())
     return array[first : last + 1] if consecutive else array[rows]
-
-
-def read_config(folder: Path, name: str) -> Any:
-    """One of the model's JSON files, or an empty mapping if it has none."""
-    try:
-        return json.loads((folder / name).read_bytes())
-    except FileNotFoundError:
-        return {}
-    except ValueError as error:
-        raise InputError(f"The model's {name} is not valid JSON: {error}") from None

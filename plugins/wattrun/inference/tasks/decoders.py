@@ -10,14 +10,17 @@ import pyarrow as pa
 from wattrun.data.arrays import texts_to_arrow, to_arrow
 from wattrun.errors import InputError
 from wattrun.inference.session import Feeds, Port
-from wattrun.inference.tasks.base import BadRowError, Decoder, read_config
+from wattrun.inference.tasks.base import BadRowError, Decoder, Setup
 from wattrun.inference.tasks.encoders.text import mask_of
-from wattrun.spec.sections.inference import ModelSpec
+from wattrun.models.configs import read_config
+
+EMBEDDING_FILES = ("sentence_bert_config.json", "modules.json", "1_Pooling/config.json")
 
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max", "lasttoken": "last"}
 
 
-def embeddings(folder: Path, spec: ModelSpec, outputs: Sequence[Port]) -> Decoder:
+def embeddings(setup: Setup) -> Decoder:
+    folder, spec, outputs = setup.folder, setup.model, setup.outputs
     pooled = [port for port in outputs if port.name in ("sentence_embedding", "text_embeds") and not spec.pooling]
     port = (pooled or [port for port in outputs if len(port.shape) == 3] or outputs)[0]
     steps = [module["type"].rpartition(".")[2] for module in read_config(folder, "modules.json")]
@@ -39,9 +42,9 @@ def embeddings(folder: Path, spec: ModelSpec, outputs: Sequence[Port]) -> Decode
     return Decoder([port.name], decode)
 
 
-def labels(folder: Path, outputs: Sequence[Port]) -> Decoder:
-    port = next((port for port in outputs if port.name == "logits"), outputs[0])
-    config = read_config(folder, "config.json")
+def labels(setup: Setup) -> Decoder:
+    port = next((port for port in setup.outputs if port.name == "logits"), setup.outputs[0])
+    config = read_config(setup.folder, "config.json")
     names = config.get("id2label") or dict(enumerate(config.get("label_names", [])))
     names = {int(index): str(name) for index, name in names.items()}
 
@@ -51,7 +54,7 @@ def labels(folder: Path, outputs: Sequence[Port]) -> Decoder:
         found = [names.get(index, f"LABEL_{index}") for index in best.tolist()]
         return {"label": texts_to_arrow(found), "score": to_arrow(scores.max(axis=1))}
 
-    return Decoder([port.name], decode)
+    return Decoder([port.name], decode, plain_columns([port], tabular=False))
 
 
 def class_scores(output: Any, problem: str | None, port: Port) -> np.ndarray:

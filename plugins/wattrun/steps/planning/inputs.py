@@ -9,6 +9,8 @@ from wattrun.data import cut_shards, find_sources, sample_shards
 from wattrun.energy.meters import visible_gpus
 from wattrun.errors import InputError, WattrunError, count
 from wattrun.inference.engine import preflight
+from wattrun.inference.loaded import Workload
+from wattrun.inference.tasks import task_of
 from wattrun.models.files import fetch_model
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.machines import gpus_of
@@ -17,7 +19,7 @@ from wattrun.store.layout import Store
 from wattrun.store.location import Location
 from wattrun.store.matching import Source
 from wattrun.store.records.plan import Trial
-from wattrun.store.records.shards import Shard
+from wattrun.store.records.shards import Reading, Shard
 from wattrun.store.staging import local_folder, stage_files
 
 _ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
@@ -32,6 +34,7 @@ class Inputs:
     sources: list[Source]
     trials: list[Trial] = field(default_factory=list)
     shards: list[Shard] = field(default_factory=list)
+    reading: Reading = field(default_factory=Reading)
     workers: int = 0
     warnings: list[str] = field(default_factory=list)
 
@@ -50,17 +53,18 @@ def gather_inputs(experiment: Experiment, date: dt.date, store: Store) -> Inputs
 
         return Inputs(_for_date(find_logs, store.root.at(experiment.input_uri), date, "logs"))
     _check_device(experiment)
-    sources = _for_date(lambda uri: find_sources(data, model.task, uri), store.root.at(data.uri), date, "data.uri")
+    content = task_of(model).reads
+    sources = _for_date(lambda uri: find_sources(data, content, uri), store.root.at(data.uri), date, "data.uri")
     workers, warnings = compute.size, []
     if compute.backend == "local" and workers > usable_cores():
         workers = usable_cores()
         warnings.append(f"compute.size is {compute.size}, but this machine has cores for only {workers} workers.")
-    shards = cut_shards(sources, data, model.task, workers, store.staged_data)
+    shards, reading = cut_shards(sources, data, content, workers, store.staged_data)
     if not shards:
         problem = NoDataError if "{date}" in data.uri else InputError
         raise problem(f"The files at {data.uri.replace('{date}', str(date))} have no rows.")
-    trials, notes = _trials(experiment, sample_shards(shards), store)
-    return Inputs(sources, trials, shards, min(workers, len(shards)), list(dict.fromkeys(warnings + notes)))
+    trials, notes = _trials(experiment, reading, sample_shards(shards), store)
+    return Inputs(sources, trials, shards, reading, min(workers, len(shards)), list(dict.fromkeys(warnings + notes)))
 
 
 def _for_date(find: Callable[[Location], list[Source]], pattern: Location, date: dt.date, setting: str) -> list[Source]:
@@ -85,16 +89,23 @@ def _check_device(experiment: Experiment) -> None:
             raise InputError(f"inference.device is gpu, but {machine_type} in compute.machine_types has no GPU.")
 
 
-def _trials(experiment: Experiment, sample: list[Shard], store: Store) -> tuple[list[Trial], list[str]]:
+def _trials(
+    experiment: Experiment, reading: Reading, sample: list[Shard], store: Store
+) -> tuple[list[Trial], list[str]]:
     assert experiment.data
     trials, warnings = [], []
     combined = combinations(experiment)
-    models = {spec: fetch_model(spec, store.root.at) for spec in dict.fromkeys(one.model for one in combined)}
+    companions = task_of(combined[0].model).model_files
+    models = {
+        spec: fetch_model(spec, companions, store.root.at) for spec in dict.fromkeys(one.model for one in combined)
+    }
     for number, one in enumerate(combined, 1):
         model = models[one.model]
         staged = stage_files(model.files, store.model(model.hash))
         with local_folder(staged if store.root.is_local else model.files) as folder:
-            warnings += preflight(folder, one.model, one.inference, experiment.data, sample, store.root.at)
+            warnings += preflight(
+                Workload(folder, one.model, one.inference, experiment.data, reading, sample, store.root.at)
+            )
         trial = Trial(
             name=one.name,
             key=f"trial-{number}",

@@ -9,15 +9,16 @@ from wattrun.compute.backend import WorkerBoot
 from wattrun.data import sample_shards
 from wattrun.spec.experiment import Experiment
 from wattrun.steps.context import GroupRequest, RunContext
-from wattrun.steps.folders import RunFolders, can_resume
+from wattrun.steps.folders import RunFolders
 from wattrun.steps.naming import owner_name
-from wattrun.steps.planning.inputs import Inputs, gather_inputs
+from wattrun.steps.planning.inputs import gather_inputs
+from wattrun.steps.planning.resume import can_resume
 from wattrun.steps.workers.teardown import delete_groups
 from wattrun.store.layout import RunFolder
 from wattrun.store.location import Credentials
 from wattrun.store.records.plan import Plan
 from wattrun.store.records.shards import Share
-from wattrun.store.staging import digest, stage_code, stage_shards
+from wattrun.store.staging import stage_code, stage_shards
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +32,7 @@ def plan_run(
     store = folders.store
     store.root.check_reachable()
     inputs = gather_inputs(experiment, date, store)
-    code_hash = stage_code(store) if inputs.trials else ""
-    fingerprint = _fingerprint(experiment, inputs, code_hash)
+    code_hash = stage_code(store, with_pip=experiment.compute.backend == "gce") if inputs.trials else ""
 
     def request_for(folder: RunFolder, planned: Experiment) -> GroupRequest:
         owner = owner_name(experiment.name, experiment.store, key)
@@ -46,7 +46,7 @@ def plan_run(
         )
 
     last = folders.last_planned()
-    if last and can_resume(last, fingerprint):
+    if last and can_resume(last, experiment, inputs):
         log.info("Resuming in %s.", last.root.uri)
         folder, planned_at = last, last.plan.read(Plan).planned_at
     else:
@@ -63,10 +63,10 @@ def plan_run(
         experiment=experiment,
         run_id=run_id,
         date=date,
-        fingerprint=fingerprint,
         planned_at=planned_at,
         code_hash=code_hash,
         trials=inputs.trials,
+        reading=inputs.reading,
         shards=len(shards),
         slot_rows=[sum(shard.rows for shard in share.shards) for share in shares],
         sample=sample_shards(shards) if shards else [],
@@ -76,15 +76,3 @@ def plan_run(
     folder.plan.write(plan)
     log.info("Planned %s.", inputs.describe())
     return request_for(folder, experiment)
-
-
-def _fingerprint(experiment: Experiment, inputs: Inputs, code_hash: str) -> str:
-    """All that shapes the results. Zones, time limits and the like may change between the tries of one run."""
-    hardware = {"backend", "project", "machine_types", "accelerator", "accelerator_count"}
-    cuts = [[(part.source.name, part.start, part.stop) for part in shard.parts] for shard in inputs.shards]
-    settings = experiment.model_dump_json(
-        include={"data": True, "compute": hardware}, exclude={"data": {"max_rejected_rows", "allow"}}
-    )
-    return digest(
-        settings, code_hash, inputs.workers, cuts, *(x.model_dump_json() for x in [*inputs.trials, *inputs.sources])
-    )

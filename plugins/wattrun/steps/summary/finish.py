@@ -3,7 +3,7 @@
 import datetime as dt
 import logging
 import time
-from typing import Any, Literal
+from typing import Literal
 
 from wattrun.errors import count, describe
 from wattrun.report.render import render_report
@@ -19,7 +19,7 @@ from wattrun.store.records.accounts import EnergyAccount
 from wattrun.store.records.groups import Attempt
 from wattrun.store.records.plan import Plan
 from wattrun.store.records.shards import Receipt
-from wattrun.store.records.summary import AttemptSummary, Summary
+from wattrun.store.records.summary import AttemptSummary, Status, Summary
 from wattrun.store.records.timeline import VmTimeline
 from wattrun.store.records.workers import Release, WorkerStatus
 
@@ -32,10 +32,12 @@ def finish_run(run: RunContext, error: str | None) -> Summary:
     """`error` is what went wrong in the earlier steps, if anything did."""
     folder = run.folder
     plan = folder.plan.read(Plan)
-    figures, timelines = (_over_logs(plan, folder), []) if plan.experiment.logs else _over_trials(plan, run)
-    if error or figures["error"]:
-        figures |= {"status": "failed", "error": error or figures["error"], "best": {}}
-    summary = _summary(plan.experiment, plan.run_id, plan.date, plan.planned_at, **figures)
+    blank = _blank(plan.experiment, plan.run_id, plan.date, plan.planned_at, "success", None)
+    summary, timelines = (
+        (_over_logs(blank, plan, folder), []) if plan.experiment.logs else _over_trials(blank, plan, run)
+    )
+    if problem := error or summary.error:
+        summary = summary.but(status="failed", error=problem, best={})
     return _publish(summary, timelines, folder)
 
 
@@ -49,8 +51,7 @@ def finish_unplanned(
     credentials: Credentials | None,
 ) -> Summary:
     """Sum up a run without its plan. The store may be the trouble, so failing to store this is no error."""
-    energy = EnergyAccount(unknown_because="The run has no figures.")
-    summary = _summary(experiment, run_id, date, time.time(), status=status, error=error, energy=energy)
+    summary = _blank(experiment, run_id, date, time.time(), status, error)
     try:
         return _publish(summary, [], RunFolders(experiment, key, credentials).fresh())
     except Exception as problem:
@@ -58,7 +59,7 @@ def finish_unplanned(
         return summary
 
 
-def _over_trials(plan: Plan, run: RunContext) -> tuple[dict[str, Any], list[VmTimeline]]:
+def _over_trials(blank: Summary, plan: Plan, run: RunContext) -> tuple[Summary, list[VmTimeline]]:
     from wattrun.energy.accounting.accounts import account
 
     folder, attempts = run.folder, run.attempts()
@@ -76,35 +77,35 @@ def _over_trials(plan: Plan, run: RunContext) -> tuple[dict[str, Any], list[VmTi
     ]
     for trial in plan.trials:
         folder.outputs(trial.key).remove_drafts()
-    figures = {
-        "status": "partial" if any(trial.rejected_rows for trial in trials) else "success",
-        "error": audit_rows(plan, receipts, folder),
-        "trials": trials,
-        "best": best_trials(trials),
-        "energy": accounts.energy,
-        "cost_usd": accounts.cost_usd,
-        "co2e_grams": accounts.co2e_grams,
-        "footprint": accounts.footprint,
-        "attempts": [_attempt(attempt) for attempt in attempts],
-        "warnings": plan.warnings + accounts.warnings,
-    }
-    return figures, accounts.timelines
+    summary = blank.but(
+        status="partial" if any(trial.rejected_rows for trial in trials) else "success",
+        error=audit_rows(plan, receipts, folder),
+        trials=trials,
+        best=best_trials(trials),
+        energy=accounts.energy,
+        cost_usd=accounts.cost_usd,
+        co2e_grams=accounts.co2e_grams,
+        footprint=accounts.footprint,
+        attempts=[_attempt(attempt) for attempt in attempts],
+        warnings=plan.warnings + accounts.warnings,
+    )
+    return summary, accounts.timelines
 
 
-def _over_logs(plan: Plan, folder: RunFolder) -> dict[str, Any]:
+def _over_logs(blank: Summary, plan: Plan, folder: RunFolder) -> Summary:
     from wattrun.energy.logs import summarize_logs
 
     totals = summarize_logs(plan.experiment, [folder.root.at(source.uri) for source in plan.logs], plan.date.year)
     nothing_read = "\n".join([f"None of {count(len(plan.logs), 'log')} could be read.", *totals.unreadable[:10]])
-    return {
-        "status": "partial" if totals.unreadable else "success",
-        "error": None if totals.logs else nothing_read,
-        "logs": totals.logs,
-        "energy": totals.energy,
-        "co2e_grams": totals.co2e_grams,
-        "footprint": totals.footprint,
-        "warnings": totals.unreadable + totals.warnings,
-    }
+    return blank.but(
+        status="partial" if totals.unreadable else "success",
+        error=None if totals.logs else nothing_read,
+        logs=totals.logs,
+        energy=totals.energy,
+        co2e_grams=totals.co2e_grams,
+        footprint=totals.footprint,
+        warnings=totals.unreadable + totals.warnings,
+    )
 
 
 def _attempt(attempt: Attempt) -> AttemptSummary:
@@ -118,7 +119,9 @@ def _attempt(attempt: Attempt) -> AttemptSummary:
     )
 
 
-def _summary(experiment: Experiment, run_id: str, date: dt.date | None, started: float, **figures: Any) -> Summary:
+def _blank(
+    experiment: Experiment, run_id: str, date: dt.date | None, started: float, status: Status, error: str | None
+) -> Summary:
     return Summary(
         experiment=experiment.name,
         run_id=run_id,
@@ -126,12 +129,14 @@ def _summary(experiment: Experiment, run_id: str, date: dt.date | None, started:
         started=dt.datetime.fromtimestamp(started, dt.UTC),
         finished=dt.datetime.now(dt.UTC),
         settings=experiment.model_dump(mode="json"),
-        **figures,
+        status=status,
+        error=error,
+        energy=EnergyAccount(unknown_because="The run has no figures."),
     )
 
 
 def _publish(summary: Summary, timelines: list[VmTimeline], folder: RunFolder) -> Summary:
-    summary = summary.model_copy(update={"summary_uri": folder.summary.uri, "report_uri": folder.report.uri})
+    summary = summary.but(summary_uri=folder.summary.uri, report_uri=folder.report.uri)
     folder.report.write_bytes(render_report(summary, timelines).encode(), "text/html; charset=utf-8")
     (folder.store.history(summary.experiment) / f"{folder.root.parent.name}.{folder.root.name}.json").write(summary)
     folder.summary.write(summary)

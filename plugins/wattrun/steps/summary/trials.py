@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Literal
 from wattrun.inference.serving.latency import merge_latency
 from wattrun.store.layout import RunFolder
 from wattrun.store.records.plan import Trial
-from wattrun.store.records.shards import PrecisionChoice, Receipt
+from wattrun.store.records.results import PrecisionChoice
+from wattrun.store.records.shards import Receipt
 from wattrun.store.records.summary import Spread, TrialSummary, Winner
 
 if TYPE_CHECKING:

@@ -1,5 +1,7 @@
 """Bases for everything that is stored or passed between tasks. Times are seconds since the epoch."""
 
+from typing import Self
+
 from pydantic import BaseModel, ConfigDict, field_validator
 
 FORMAT_VERSION = 1
@@ -9,6 +11,9 @@ class Value(BaseModel):
     """Immutable, strict JSON. Field schemas are built on first use, which keeps imports quick."""
 
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
 
 
 class Record(Value):

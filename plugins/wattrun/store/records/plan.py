@@ -4,10 +4,11 @@ import datetime as dt
 from typing import Any
 
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.sections.inference import InferenceSpec, ModelSpec
+from wattrun.spec.sections.inference import InferenceSpec
+from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.matching import Source
 from wattrun.store.records.base import Record, Value
-from wattrun.store.records.shards import Shard
+from wattrun.store.records.shards import Reading, Shard
 
 
 class Trial(Value):
@@ -29,11 +30,10 @@ class Plan(Record):
     experiment: Experiment
     run_id: str
     date: dt.date
-    fingerprint: str
-    """Covers the settings, models and data. A run resumes only while it stays the same."""
     planned_at: float
     code_hash: str = ""
     trials: list[Trial] = []
+    reading: Reading = Reading()
     shards: int = 0
     slot_rows: list[int] = []
     """The rows of each slot's share, in one trial."""

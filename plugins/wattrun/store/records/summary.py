@@ -5,6 +5,10 @@ from typing import Any, Literal
 
 from wattrun.store.records.accounts import EnergyAccount, Footprint
 from wattrun.store.records.base import Record, Value
+from wattrun.store.records.logs import LogSummary
+
+Status = Literal["success", "partial", "failed", "skipped"]
+"""`partial`: finished, with rejected rows within the allowance, or with logs that could not be read."""
 
 
 class Spread(Value):
@@ -67,8 +71,7 @@ class AttemptSummary(Value):
 class Summary(Record):
     experiment: str
     run_id: str
-    status: Literal["success", "partial", "failed", "skipped"]
-    """`partial`: finished, with rejected rows within the allowance, or with logs that could not be read."""
+    status: Status
     error: str | None = None
     """Why it failed or was skipped."""
     date: dt.date | None = None
@@ -86,6 +89,6 @@ class Summary(Record):
     footprint: Footprint | None = None
     """How cost and carbon were worked out, or why they are unknown."""
     attempts: list[AttemptSummary] = []
-    logs: list[dict[str, Any]] = []
+    logs: list[LogSummary] = []
     """For an experiment over past logs: each log, as `wattrun energy --json` gives it."""
     warnings: list[str] = []

@@ -11,16 +11,16 @@ from wattrun.data.arrays import is_list, null_rows, to_numpy, whole
 from wattrun.data.columns import is_text, plain
 from wattrun.errors import InputError
 from wattrun.inference.session import Feeds, Port
-from wattrun.inference.tasks.base import Encoded, take
+from wattrun.inference.tasks.base import Encoded, Setup, take
 
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _BLANKS = {"", "na", "n/a", "#n/a", "null", "none"}
 
 
 class TensorEncoder:
-    def __init__(self, inputs: Sequence[Port], columns: Sequence[str], *, named: bool, gaps: bool) -> None:
-        """`named` says that the user chose the columns, and `gaps` that the model expects NaN for a missing number."""
-        self._sources, self._gaps = _assign(inputs, columns, named), gaps
+    def __init__(self, setup: Setup) -> None:
+        self._sources = _assign(setup.inputs, setup.reading.columns, named=bool(setup.data.columns))
+        self._gaps = setup.data.missing == "nan"
 
     def __call__(self, values: pa.Table) -> Encoded:
         faults: dict[int, str] = {}

@@ -1,7 +1,7 @@
 """Image files to pixels, by the steps in the model's preprocessor config."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,12 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 from wattrun.data.arrays import whole
 from wattrun.errors import InputError
-from wattrun.inference.session import Feeds, Port
-from wattrun.inference.tasks.base import BadRowError, Encoded, read_config
-from wattrun.spec.sections.inference import ModelSpec
+from wattrun.inference.session import Feeds
+from wattrun.inference.tasks.base import BadRowError, Encoded, Setup
+from wattrun.models.configs import read_config
+from wattrun.spec.sections.model import ModelSpec
 
+IMAGE_FILES = ("preprocessor_config.json", "config.json")
 MAX_PIXELS = 128_000_000
 # Pillow's own guard only warns until twice its limit. Ours refuses first.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS * 2
@@ -43,7 +45,8 @@ class ImageRecipe:
 
 
 class ImageEncoder:
-    def __init__(self, folder: Path, spec: ModelSpec, inputs: Sequence[Port]) -> None:
+    def __init__(self, setup: Setup) -> None:
+        folder, spec, inputs = setup.folder, setup.model, setup.inputs
         self._port = port = inputs[0]
         if len(inputs) > 1 or len(port.shape) not in (0, 4):
             raise InputError(

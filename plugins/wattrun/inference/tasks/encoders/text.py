@@ -1,20 +1,21 @@
 """Texts and pairs of texts to tokens."""
 
-import os
-from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from tokenizers import Encoding, Tokenizer, Truncation, set_max_threads
 
 from wattrun.data.arrays import whole
 from wattrun.errors import InputError
 from wattrun.inference.session import Feeds, Port
-from wattrun.inference.tasks.base import Encoded, read_config
-from wattrun.spec.sections.inference import ModelSpec
+from wattrun.inference.tasks.base import Encoded, Setup
+from wattrun.models.configs import read_config
+from wattrun.spec.sections.model import ModelSpec
 
+TEXT_FILES = ("tokenizer.json", "tokenizer_config.json", "config.json")
 DEFAULT_MAX_LENGTH = 512
 MAX_CHARACTERS_PER_TOKEN = 1000
 
@@ -22,26 +23,21 @@ _ROLES = {"mask": "mask", "type": "types", "segment": "types", "position": "posi
 
 
 class TextEncoder:
-    def __init__(
-        self, folder: Path, spec: ModelSpec, inputs: Sequence[Port], columns: Sequence[str], step: int
-    ) -> None:
-        """Batches are padded to a multiple of `step` tokens."""
+    def __init__(self, setup: Setup) -> None:
+        folder, spec, inputs, columns = setup.folder, setup.model, setup.inputs, setup.reading.columns
         if len(columns) > 2:
             raise InputError(f"A text model reads one column, or two for pairs, and data.columns has {len(columns)}.")
         self._inputs = [(port, _role(port, len(inputs))) for port in inputs]
         self._masked = any(role == "mask" for _, role in self._inputs)
-        self._step = step if self._masked else 1
+        self._step = setup.token_step if self._masked else 1
         self._width = next((port.shape[1] for port in inputs if len(port.shape) == 2), None)
         self._limit = _max_length(folder, spec, self._width)
-        self._tokenizer = _load_tokenizer(folder, spec)
-        if self._limit <= self._tokenizer.num_special_tokens_to_add(len(columns) == 2):
-            raise InputError(f"model.max_length of {self._limit} leaves no room beside the model's own tokens.")
-        self._pad = _pad_id(self._tokenizer, folder)
+        tokenizer = _load_tokenizer(folder, spec)
+        self._tokenizer, self._pad = tokenizer.compile(), _pad_id(tokenizer, folder)
         self._lower = read_config(folder, "sentence_bert_config.json").get("do_lower_case", False)
-        # The file's own settings often pad and cut everything to 128 tokens.
-        self._tokenizer.no_padding()
-        side = read_config(folder, "tokenizer_config.json").get("truncation_side", "right")
-        self._tokenizer.enable_truncation(self._limit, direction=side)
+        self._side = side = read_config(folder, "tokenizer_config.json").get("truncation_side", "right")
+        if self._limit <= len(self._encode([("", "") if len(columns) == 2 else ""], None)[0]):
+            raise InputError(f"model.max_length of {self._limit} leaves no room beside the model's own tokens.")
         longest = self._limit * MAX_CHARACTERS_PER_TOKEN
         self._kept = slice(longest) if side == "right" else slice(-longest, None)
 
@@ -49,9 +45,8 @@ class TextEncoder:
         faults: dict[int, str] = {}
         clipped: set[int] = set()
         columns = [self._texts(values, index, faults, clipped) for index in range(values.num_columns)]
-        encodings = self._tokenizer.encode_batch_fast(
-            columns[0] if len(columns) == 1 else [*zip(*columns, strict=True)]
-        )
+        texts: list[Any] = columns[0] if len(columns) == 1 else [*zip(*columns, strict=True)]
+        encodings = self._encode(texts, self._limit)
         lengths = np.fromiter(map(len, encodings), np.int64, len(encodings))
         faults = dict.fromkeys(np.flatnonzero(lengths == 0).tolist(), "the text has no tokens") | faults
         starts = np.cumsum(lengths) - lengths
@@ -72,8 +67,16 @@ class TextEncoder:
             return {port.name: made[role].astype(port.dtype, copy=False) for port, role in self._inputs}
 
         full = np.flatnonzero(lengths == self._limit).tolist()
-        truncated = frozenset(clipped.union(row for row in full if encodings[row].overflowing))
+        again = self._encode([texts[row] for row in full], self._limit + 1)
+        truncated = frozenset(
+            clipped.union(row for row, one in zip(full, again, strict=True) if len(one) > self._limit)
+        )
         return Encoded(feeds, faults, lengths, self._masked or bool(self._width), truncated)
+
+    def _encode(self, texts: list[Any], limit: int | None) -> list[Encoding]:
+        # The file's own settings often pad and cut everything to 128 tokens.
+        truncation = Truncation(limit, direction=self._side) if limit else None
+        return self._tokenizer.encode_batch(texts, padding=None, truncation=truncation)
 
     def _texts(self, values: pa.Table, index: int, faults: dict[int, str], clipped: set[int]) -> list[str]:
         name, column = values.column_names[index], whole(values.column(index))
@@ -107,11 +110,8 @@ def _role(port: Port, count: int) -> str:
     return role
 
 
-def _load_tokenizer(folder: Path, spec: ModelSpec) -> Any:
-    # The engine tokenises chunks side by side, on the cores that it was given.
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    from tokenizers import Tokenizer
-
+def _load_tokenizer(folder: Path, spec: ModelSpec) -> Tokenizer:
+    set_max_threads(1)  # The engine tokenises chunks side by side, on the cores that it was given.
     if not (folder / "tokenizer.json").exists():
         raise InputError(f"There is no tokenizer.json beside {spec.uri}, and the task {spec.task} needs one.")
     try:
@@ -120,8 +120,10 @@ def _load_tokenizer(folder: Path, spec: ModelSpec) -> Any:
         raise InputError(f"The tokenizer.json beside {spec.uri} cannot be read: {error}") from None
 
 
-def _pad_id(tokenizer: Any, folder: Path) -> int:
-    return int(read_config(folder, "config.json").get("pad_token_id") or (tokenizer.padding or {}).get("pad_id", 0))
+def _pad_id(tokenizer: Tokenizer, folder: Path) -> int:
+    return int(
+        read_config(folder, "config.json").get("pad_token_id") or (tokenizer.padding.pad_id if tokenizer.padding else 0)
+    )
 
 
 def _max_length(folder: Path, spec: ModelSpec, fixed_width: int | None) -> int:
