@@ -7,11 +7,12 @@ import argparse
 import tempfile
 import time
 
-from wattrun.energy.accounting.accounts import BilledInterval, account
+from wattrun.energy.accounting.accounts import account
 from wattrun.spec.experiment import Experiment
 from wattrun.store.location import Location
 from wattrun.store.records.samples import Device, Segment, Series, Window, segment_name
 from wattrun.store.records.shards import Receipt, ShardResult
+from wattrun.store.records.vms import VmRecord
 
 DEVICES = [
     Device(id="cpu", kind="cpu", source="CPU.", measured=False, idle_watts=3, full_watts=15),
@@ -50,8 +51,13 @@ def main() -> None:
         root, began = Location(folder), {f"vm-{at}": now + at / 137 for at in range(options.vms)}
         receipts = [receipt for vm, start in began.items() for receipt in record(root / vm, vm, start, shards)]
         places = {"VMs": ("us-central1-a", "g2-standard-4"), "local workers on one GPU": ("local", "local")}
-        for name, place in places.items():
-            lives = [BilledInterval(vm, *place, start - 60, start + 3 * shards + 10) for vm, start in began.items()]
+        for name, (zone, kind) in places.items():
+            lives = [
+                VmRecord(
+                    name=vm, group="g", zone=zone, machine_type=kind, start=start - 60, end=start + 3 * shards + 10
+                )
+                for vm, start in began.items()
+            ]
             wall, cpu = time.perf_counter(), time.process_time()
             account(experiment, lives, receipts, lambda vm: root / vm)
             wall, cpu = time.perf_counter() - wall, time.process_time() - cpu

@@ -112,7 +112,8 @@ def test_no_lives_give_nulls_with_a_reason(root):
 )
 def test_cost_and_carbon_come_from_the_tables_for_the_runs_year_unless_overridden(root, settings, usd, grams_per_kwh):
     write_segment(root, "vm", [series(CPU, 0, [100] * 3600), series(GPU, 0, [900] * 3600)])
-    accounts = accounts_of(root, [life("vm", 0, 3600, **L4)], **settings)
+    vm = life("vm", 0, 3600, provisioning=settings["compute"].get("provisioning", "standard"), **L4)
+    accounts = accounts_of(root, [vm], **settings)
     assert (accounts.cost_usd, accounts.co2e_grams) == pytest.approx((usd, grams_per_kwh))
 
 

@@ -216,7 +216,7 @@ def test_a_delete_that_fails_once(airflow, cloud):
 
 def test_a_delete_that_keeps_failing_is_red_and_left_to_the_reaper(airflow, cloud):
     cloud.refuse("instanceGroupManagers.delete", 403, "forbidden")
-    assert_red(airflow.trigger("cloud", max_run_time="90s"), "VMs may still be running")
+    assert_red(airflow.trigger("cloud", max_run_time="90s"), "VMs may still be billing")
     assert cloud.billing() == []
     cloud.clear_faults()
     wait_until(lambda: wattrun("reap", "--project", PROJECT).returncode == 0 and not cloud.left(), 120, pause=5)

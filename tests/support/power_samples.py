@@ -2,10 +2,11 @@
 
 from itertools import pairwise
 
-from wattrun.energy.accounting.accounts import BilledInterval, account
+from wattrun.energy.accounting.accounts import account
 from wattrun.spec.experiment import Experiment
 from wattrun.store.records.samples import Device, Segment, Series, Window, segment_name
 from wattrun.store.records.shards import Receipt, ShardResult
+from wattrun.store.records.vms import VmRecord
 
 T0 = 1_700_000_000  # In November 2023.
 CPU = Device(id="cpu", kind="cpu", source="CPU.", measured=False, idle_watts=2, full_watts=10)
@@ -16,8 +17,8 @@ def experiment(**settings):
     return Experiment(name="test", model={"uri": "m.onnx"}, data={"uri": "rows"}, **settings)
 
 
-def life(name, start, end, zone="local", machine_type="local"):
-    return BilledInterval(name, zone, machine_type, T0 + start, T0 + end)
+def life(name, start, end, zone="local", machine_type="local", **more):
+    return VmRecord(name=name, group="g", zone=zone, machine_type=machine_type, start=T0 + start, end=T0 + end, **more)
 
 
 def window(phase, start, end, shard=None, trial="t"):

@@ -97,7 +97,7 @@ class LocalBackend:
             return
         paths = filter(None, [str(self._unpack(boot)), environ.get("PYTHONPATH")])
         command = [sys.executable, "-P", "-m", "wattrun.worker", boot.run_uri, "--vm", name, "--lifeline", record.uri]
-        command += ["--deadline", str(group.deadline), "--booted", str(time.time())]
+        command += ["--group", group.name, "--deadline", str(group.deadline), "--booted", str(time.time())]
         command += ["--rank", str(rank), "--workers", str(group.size)]
         with self._log(group, name).open("ab") as log:
             fcntl.flock(log, fcntl.LOCK_EX)

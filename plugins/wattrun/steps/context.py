@@ -10,6 +10,7 @@ from wattrun.store.layout import RunFolder, Store
 from wattrun.store.location import Credentials, Location
 from wattrun.store.records.base import Value
 from wattrun.store.records.groups import Attempt, Group, Ledger
+from wattrun.store.records.vms import VmRecord
 from wattrun.store.records.workers import Release
 
 
@@ -46,11 +47,16 @@ class RunContext:
         if self.compute.backend == "gce":
             from wattrun.compute.gce.backend import GceBackend
 
-            return GceBackend(self.compute, self._credentials)
+            return GceBackend(self.compute.model_copy(update={"size": self.request.size}), self._credentials)
         from wattrun.compute.local import LocalBackend
 
         store = self.folder.store if self.folder.root.is_local else Store(Location(str(Path.home() / ".wattrun")))
         return LocalBackend(Path(store.machines.uri), self._credentials)
+
+    def record(self, group: Group, vms: list[str], since: float) -> None:
+        """Note VMs that are seen to run, in case their workers never start and say so themselves."""
+        for vm in vms if self.runs_workers else ():
+            self.folder.vm(vm).write_once(VmRecord.of(vm, group, self.compute.provisioning, since))
 
     def release(self, group: Group, vms: list[str], billed: list[str]) -> None:
         """Give VMs back, noting the time for those of them that were `billed` until now."""

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from importlib import import_module
 
-from wattrun.errors import FatalError, InputError, WattrunError, describe
+from wattrun.errors import FatalError, InputError, describe
 from wattrun.spec.experiment import Experiment
 from wattrun.steps import RETRIES
 from wattrun.steps.context import RunContext
@@ -100,21 +100,13 @@ def _infer(run: RunContext, on_progress: OnProgress, pause: float) -> None:
 
 
 def _tear_down(run: RunContext) -> None:
-    give_up, failures = time.time() + teardown.PATIENCE_SECONDS, 0
     if run.compute.backend == "gce":
         log.info("Deleting the group, which can take a minute or two.")
     # A second Ctrl-C must not come between the first and the request to delete.
     interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
-    while True:
-        try:
-            if not (left := teardown.delete_groups(run)):
-                return
-            if time.time() > give_up:
-                raise teardown.still_there(run, [group.name for group in left])
-        except WattrunError:
-            failures += 1
-            if failures > RETRIES:
-                raise
-        finally:
-            signal.signal(signal.SIGINT, interrupt)
-        time.sleep(2)
+    try:
+        left = teardown.delete_groups(run)
+    finally:
+        signal.signal(signal.SIGINT, interrupt)
+    if left:
+        teardown.tear_down(run)

@@ -62,6 +62,10 @@ class RunFolder:
     def report(self) -> Location:
         return self.root / "report.html"
 
+    @property
+    def slots(self) -> Location:
+        return self.root / "slots"
+
     def share(self, slot: int) -> Location:
         return self.root / f"slots/{slot:03d}/share.json"
 
@@ -74,6 +78,12 @@ class RunFolder:
 
     def receipt(self, slot: int, trial: str, shard: int) -> Location:
         return self.receipts(slot) / f"{trial}.{shard:06d}.json"
+
+    def trial_receipts(self, trial: str) -> Location:
+        return self.root / f"trials/{trial}/receipts"
+
+    def shard_receipt(self, trial: str, shard: int) -> Location:
+        return self.trial_receipts(trial) / f"{shard:06d}.json"
 
     def tuning(self, trial: str) -> Location:
         return self.root / f"trials/{trial}/tuning.json"
@@ -92,6 +102,13 @@ class RunFolder:
 
     def orders(self, vm: str) -> Location:
         return self.root / f"orders/{vm}"
+
+    @property
+    def vms(self) -> Location:
+        return self.root / "vms"
+
+    def vm(self, name: str) -> Location:
+        return self.vms / f"{name}.json"
 
     @property
     def statuses(self) -> Location:

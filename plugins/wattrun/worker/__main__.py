@@ -18,6 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m wattrun.worker")
     parser.add_argument("run_uri")
     parser.add_argument("--vm", required=True)
+    parser.add_argument("--group")
     parser.add_argument("--deadline", type=float, required=True)
     parser.add_argument("--booted", type=float, required=True)
     parser.add_argument("--lifeline", type=Path, help="exit when this file is removed")
@@ -32,7 +33,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("wattrun").setLevel(logging.INFO)
 
-    worker = WorkerArgs(args.vm, args.booted, args.lifeline, args.rank, args.workers)
+    worker = WorkerArgs(args.vm, args.group, args.booted, args.lifeline, args.rank, args.workers)
     succeeded = run_worker(RunFolder(Location(args.run_uri)), worker)
     # Everything is in the store by now, and waiting for native thread pools would only keep the VM billing.
     os._exit(0 if succeeded else 1)

@@ -14,8 +14,9 @@ from wattrun.errors import FatalError, WattrunError, describe
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.machines import gpus_of
 from wattrun.store.layout import RunFolder
-from wattrun.store.records.groups import Ledger
+from wattrun.store.records.groups import Group, Ledger
 from wattrun.store.records.plan import Plan
+from wattrun.store.records.vms import VmRecord
 from wattrun.worker.heartbeat import Heartbeat
 
 log = logging.getLogger("wattrun.worker")
@@ -24,6 +25,7 @@ log = logging.getLogger("wattrun.worker")
 @dataclass(frozen=True)
 class WorkerArgs:
     vm: str
+    group: str | None
     booted: float
     lifeline: Path | None
     rank: int
@@ -47,7 +49,10 @@ def run_worker(folder: RunFolder, args: WorkerArgs) -> bool:
 def _work(folder: RunFolder, args: WorkerArgs, heartbeat: Heartbeat) -> None:
     plan = folder.plan.read(Plan)
     threads = max(1, usable_cores() // args.workers)
-    gpus = _my_gpus(folder, plan.experiment, args)
+    ledger = folder.ledger.read(Ledger)
+    group = (ledger.attempt(args.group) if args.group else ledger.attempts[-1]).group
+    folder.vm(args.vm).write(VmRecord.of(args.vm, group, plan.experiment.compute.provisioning, args.booted))
+    gpus = _my_gpus(group, plan.experiment, args)
     on_vm = plan.experiment.compute.backend == "gce"
     # A VM's GPUs draw power whether or not the run uses them.
     meters = open_meters(gpus or (visible_gpus() if on_vm else []), vcpus=threads, whole_machine=on_vm)
@@ -64,15 +69,12 @@ def _work(folder: RunFolder, args: WorkerArgs, heartbeat: Heartbeat) -> None:
             follow_orders(runner, heartbeat)
 
 
-def _my_gpus(folder: RunFolder, experiment: Experiment, args: WorkerArgs) -> list[str]:
+def _my_gpus(group: Group, experiment: Experiment, args: WorkerArgs) -> list[str]:
     compute, device = experiment.compute, experiment.inference.device
     if device == "cpu":
         return []
     gpus = visible_gpus()
     if compute.backend == "gce":
-        group = next(
-            one.group for one in folder.ledger.read(Ledger).attempts if args.vm.startswith(f"{one.group.name}-")
-        )
         wanted = gpus_of(group.machine_type, compute) is not None
     else:
         wanted = bool(gpus) and any(distributions(name="onnxruntime-gpu"))

@@ -10,6 +10,7 @@ from wattrun.airflow.hooks import context_for
 from wattrun.airflow.links import GroupLink, VmLogsLink
 from wattrun.airflow.operators.base import StepOperator
 from wattrun.airflow.triggers import DeletionTrigger, GroupTrigger, RoomTrigger
+from wattrun.compute import deletion
 from wattrun.compute.backend import CustomBoot
 from wattrun.compute.gce.console import logs_query
 from wattrun.spec.sections.compute import ComputeSpec
@@ -131,15 +132,17 @@ class DeleteInstanceGroupOperator(_RequestOperator):
 
     def step(self, context: Context, state: dict[str, Any]) -> None:
         request = self.request(context, CustomBoot())
-        run, give_up_at = context_for(request), state.get("give_up_at") or time.time() + teardown.PATIENCE_SECONDS
-        while left := teardown.delete_groups(run):
-            if time.time() > give_up_at:
-                raise teardown.still_there(run, [group.name for group in left])
+        run, give_up_at = context_for(request), state.get("give_up_at") or time.time() + deletion.PATIENCE_SECONDS
+
+        def wait(left: deletion.Left) -> None:
             groups, ask_again_at = [group.model_dump(mode="json") for group in left], time.time() + ASK_AGAIN_SECONDS
-            self.wait_for(
-                DeletionTrigger(request=request, groups=groups, ask_again_at=ask_again_at, give_up_at=give_up_at)
-            )
+            if not all(left.values()):
+                self.wait_for(
+                    DeletionTrigger(request=request, groups=groups, ask_again_at=ask_again_at, give_up_at=give_up_at)
+                )
             time.sleep(0.5)  # Only a template may be left, and that goes in a moment.
+
+        deletion.until_gone(lambda: teardown.delete_groups(run), wait, give_up_at)
         self.log.info("Nothing is left.")
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from wattrun.energy.accounting.device_power import column
-from wattrun.energy.accounting.phases import INFERENCE, PHASES, BilledInterval
+from wattrun.energy.accounting.phases import INFERENCE, PHASES
 from wattrun.energy.accounting.timelines import timeline
 from wattrun.energy.accounting.traces import Trace, trace_all
 from wattrun.energy.footprint import grams_per_joule
@@ -18,8 +18,7 @@ from wattrun.store.location import Location
 from wattrun.store.records.accounts import EnergyAccount, Footprint, VmAccount
 from wattrun.store.records.shards import Receipt
 from wattrun.store.records.timeline import VmTimeline
-
-__all__ = ["Accounts", "BilledInterval", "TrialEnergy", "account"]
+from wattrun.store.records.vms import VmRecord
 
 LEAST_BILLED_SECONDS = 60
 LEAST_SENSOR_SECONDS = 5
@@ -52,7 +51,7 @@ class Accounts:
 
 def account(
     experiment: Experiment,
-    lives: Sequence[BilledInterval],
+    lives: Sequence[VmRecord],
     receipts: Sequence[Receipt],
     samples: Callable[[str], Location],
 ) -> Accounts:

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from wattrun.energy.accounting.phases import BOOT, INFERENCE, BilledInterval, Floats, Steps
+from wattrun.energy.accounting.phases import BOOT, INFERENCE, Floats, Steps
 from wattrun.energy.ratings import TYPICAL_VCPU, gpu_rating, vcpus_of
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.machines import gpus_of
 from wattrun.store.records.samples import Device, Segment, Series
+from wattrun.store.records.vms import VmRecord
 
 CROSS_CHECK_TOLERANCE = 0.05
 CROSS_CHECK_SECONDS = 10
@@ -29,7 +30,7 @@ class DevicePower:
 
 
 def device_powers(
-    experiment: Experiment, life: BilledInterval, steps: Steps, segments: Sequence[Segment]
+    experiment: Experiment, life: VmRecord, steps: Steps, segments: Sequence[Segment]
 ) -> list[DevicePower]:
     by_device = defaultdict(list)
     for series in (series for segment in segments for series in segment.series):
@@ -47,7 +48,7 @@ def column(parts: Sequence[Series], name: str) -> Floats:
     return np.array([value for part in parts for value in getattr(part, name)], float)
 
 
-def _metered(life: BilledInterval, steps: Steps, parts: Sequence[Series]) -> DevicePower:
+def _metered(life: VmRecord, steps: Steps, parts: Sequence[Series]) -> DevicePower:
     device, warnings = parts[0].device, []
     starts, ends = (np.array([at for part in parts for at in part.times[cut]]) for cut in (np.s_[:-1], np.s_[1:]))
     counted, polled = column(parts, "joules"), column(parts, "polled_joules")
@@ -85,7 +86,7 @@ def _estimate(device: Device, steps: Steps, watts: Floats) -> Floats:
     return np.where(busy, full, idle + boot_watts * booting)
 
 
-def _unmetered(experiment: Experiment, life: BilledInterval, metered: Sequence[Device]) -> list[Device]:
+def _unmetered(experiment: Experiment, life: VmRecord, metered: Sequence[Device]) -> list[Device]:
     """The parts of the machine that no meter stood for, as on a VM that never booted."""
     devices = []
     if not any(device.kind == "cpu" for device in metered):

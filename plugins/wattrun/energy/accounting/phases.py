@@ -8,26 +8,12 @@ from numpy.typing import NDArray
 
 from wattrun.store.records.samples import Segment, Window
 from wattrun.store.records.shards import Receipt
+from wattrun.store.records.vms import VmRecord
 
 Floats = NDArray[np.float64]
 
 PHASES = ("boot", "warmup", "inference", "idle", "wasted")
 BOOT, WARMUP, INFERENCE, IDLE, WASTED = range(len(PHASES))
-
-
-@dataclass(frozen=True)
-class BilledInterval:
-    """A VM's billed life, in seconds since the epoch. A local worker's zone and machine type are `local`."""
-
-    name: str
-    zone: str
-    machine_type: str
-    start: float
-    end: float
-
-    @property
-    def is_local(self) -> bool:
-        return self.zone == "local"
 
 
 @dataclass(frozen=True)
@@ -54,7 +40,7 @@ class Steps:
 Span = tuple[float, float, int, str]
 
 
-def cut(life: BilledInterval, segments: Sequence[Segment], receipts: Sequence[Receipt]) -> Steps:
+def cut(life: VmRecord, segments: Sequence[Segment], receipts: Sequence[Receipt]) -> Steps:
     """`receipts` are this VM's own. Samples and receipts that fall outside the life stretch it."""
     stamps = [at for segment in segments for series in segment.series for at in series.times]
     stamps += [at for segment in segments for at in (segment.start, segment.end)]
@@ -70,7 +56,7 @@ def cut(life: BilledInterval, segments: Sequence[Segment], receipts: Sequence[Re
     return Steps(edges, phase, trial, sampled)
 
 
-def _spans(life: BilledInterval, segments: Sequence[Segment], receipts: Sequence[Receipt]) -> list[Span]:
+def _spans(life: VmRecord, segments: Sequence[Segment], receipts: Sequence[Receipt]) -> list[Span]:
     """Later spans are laid over earlier ones."""
     began = segments[0].start if segments else min((receipt.started for receipt in receipts), default=life.end)
     spans: list[Span] = [(life.start, began, BOOT, "")]

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from wattrun.energy.accounting.device_power import DevicePower, device_powers
-from wattrun.energy.accounting.phases import BilledInterval, Floats, Steps, cut
+from wattrun.energy.accounting.phases import Floats, Steps, cut
 from wattrun.energy.accounting.sharing import divide
 from wattrun.energy.footprint import Rate, usd_per_hour
 from wattrun.errors import FatalError
@@ -16,11 +16,12 @@ from wattrun.spec.experiment import Experiment
 from wattrun.store.location import Location
 from wattrun.store.records.samples import Segment, distinct_segments
 from wattrun.store.records.shards import Receipt
+from wattrun.store.records.vms import VmRecord
 
 
 @dataclass
 class Trace:
-    life: BilledInterval
+    life: VmRecord
     steps: Steps
     segments: list[Segment]
     draws: list[DevicePower]
@@ -38,7 +39,7 @@ class Trace:
 
 def trace_all(
     experiment: Experiment,
-    lives: Sequence[BilledInterval],
+    lives: Sequence[VmRecord],
     receipts: Sequence[Receipt],
     samples: Callable[[str], Location],
 ) -> list[Trace]:
@@ -49,12 +50,18 @@ def trace_all(
     traces = []
     with ThreadPoolExecutor(1 if all(folder.is_local for folder in folders) else 32) as pool:
         for life, (segments, warnings) in zip(lives, pool.map(_read_segments, folders), strict=True):
-            steps, price = cut(life, segments, own[life.name]), usd_per_hour(experiment, life.zone, life.machine_type)
+            steps, price = cut(life, segments, own[life.name]), _price(experiment, life)
             drawn = device_powers(experiment, life, steps, segments)
             warnings += [warning for draw in drawn for warning in draw.warnings]
             traces.append(Trace(life, steps, segments, drawn, price, warnings))
     _share_out([trace for trace in traces if len(trace.steps.phase)])
     return traces
+
+
+def _price(experiment: Experiment, vm: VmRecord) -> Rate:
+    """An earlier try may have had other provisioning than the experiment has now."""
+    compute = experiment.compute.model_copy(update={"provisioning": vm.provisioning})
+    return usd_per_hour(experiment.model_copy(update={"compute": compute}), vm.zone, vm.machine_type)
 
 
 def _read_segments(folder: Location) -> tuple[list[Segment], list[str]]:

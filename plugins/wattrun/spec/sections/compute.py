@@ -16,6 +16,7 @@ def _name_or_path(collection: str, example: str) -> AfterValidator:
     return shaped(f"(({_IN_PROJECT})?{collection}/)?{_NAME}", f"its name, or a path such as projects/P/{example}/NAME")
 
 
+Provisioning = Literal["standard", "spot", "flex-start"]
 Zone = AnyCase[Annotated[str, shaped(r"[a-z]+-[a-z]+\d+-[a-z0-9]+", "a zone, such as us-central1-a")]]
 MachineType = AnyCase[Annotated[str, shaped(_NAME, "a machine type, such as g2-standard-4")]]
 Accelerator = AnyCase[Annotated[str, shaped(r"nvidia-[-a-z0-9]+", "a GPU's full name, such as nvidia-tesla-t4")]]
@@ -57,7 +58,7 @@ class ComputeSpec(Section):
     """Machine types, best first. Every zone is tried for one type before the next type."""
     zones: Several[Zone] = Field([], max_length=200)
     """Zones, best first."""
-    provisioning: AnyCase[Literal["standard", "spot", "flex-start"]] = "standard"
+    provisioning: AnyCase[Provisioning] = "standard"
     """Spot VMs are cheaper and can be preempted; flex-start VMs queue for capacity."""
     wait_for_capacity: Duration | None = None
     """Keep asking for this long once every zone has said no. Absent: fail at once, or 2h for flex-start."""

@@ -12,7 +12,7 @@ from wattrun.steps.context import RunContext
 from wattrun.steps.workers.health import SILENCE_SECONDS, why_lost
 from wattrun.steps.workers.teardown import delete_groups
 from wattrun.store.layout import RunFolder
-from wattrun.store.records.groups import Attempt, Group
+from wattrun.store.records.groups import Attempt, Group, Ledger
 from wattrun.store.records.workers import Halt, Order, Release, WorkerStatus, heartbeat_seconds
 
 log = logging.getLogger(__name__)
@@ -35,8 +35,8 @@ def give_first_orders(run: RunContext, group: Group, vms: list[str]) -> None:
 
     def give(slot: int) -> None:
         order = run.folder.assignment(slot).find(Order)
-        if order is None or not order.vm.startswith(f"{group.name}-"):
-            order = _order_after(order, slot, vms[slot % len(vms)])
+        if order is None or order.group != group.name:
+            order = _order_after(order, slot, group, vms[slot % len(vms)])
         _send(order, run.folder)
 
     with ThreadPoolExecutor(16) as pool:
@@ -51,7 +51,7 @@ class Slot:
 
     @cached_property
     def attempt(self) -> Attempt:
-        return self.run.attempts()[-1]
+        return self.folder.ledger.read(Ledger).attempt(self.folder.assignment(self.number).read(Order).group)
 
     def assign(self) -> Order:
         """Return the slot's standing order if its VM can still finish it, or else write a new one."""
@@ -109,11 +109,12 @@ class Slot:
         running = [vm.name for vm in backend.observe(group, frozenset(self.attempt.vms)).vms if vm.state == "running"]
         survivor = self._survivor([vm for vm in running if vm != lost.vm])
         if status or lost.vm in running:
+            self.run.record(group, [lost.vm], lost.issued)
             ended = status.at if status and lost.vm not in running else time.time()
             self.folder.release(lost.vm).write_once(Release(vm=lost.vm, at=ended))
         # A replacement keeps the run as wide as it was, so a survivor is for when none can be had.
         if status or not survivor:
-            order = _order_after(lost, self.number, f"{group.name}-r{self.number}-{lost.number}")
+            order = _order_after(lost, self.number, group, f"{group.name}-r{self.number}-{lost.number}")
             try:
                 backend.replace(group, self.run.request.boot, lost.vm, order.vm)
                 log.info("%s replaces %s.", order.vm, lost.vm)
@@ -124,7 +125,7 @@ class Slot:
                 log.warning("%s could not be replaced: %s", lost.vm, error)
         self._release(lost.vm, billed=False)
         log.info("%s takes over from %s.", survivor, lost.vm)
-        return _order_after(lost, self.number, survivor)
+        return _order_after(lost, self.number, group, survivor)
 
     def _survivor(self, running: list[str]) -> str | None:
         # Slots start at different VMs, so that several losses do not all land on one.
@@ -138,12 +139,13 @@ class Slot:
     def _check_group_stands(self) -> None:
         if halt := self.folder.halt(self.attempt.group.name).find(Halt):
             raise FatalError(halt.reason)
-        if self.run.attempts()[-1].deleted:
+        if self.folder.ledger.read(Ledger).attempt(self.attempt.group.name).deleted:
             raise FatalError("The run's workers were stopped before this share was done.")
 
 
-def _order_after(previous: Order | None, slot: int, vm: str) -> Order:
-    return Order(slot=slot, vm=vm, number=previous.number + 1 if previous else 1, issued=time.time())
+def _order_after(previous: Order | None, slot: int, group: Group, vm: str) -> Order:
+    number = previous.number + 1 if previous else 1
+    return Order(slot=slot, vm=vm, group=group.name, number=number, issued=time.time())
 
 
 def _send(order: Order, folder: RunFolder) -> None:

@@ -79,6 +79,8 @@ class GroupSearch:
 
     def act(self, step: Step) -> list[str] | None:
         """Carry out what `look` decided. Returns the VMs once they are ready."""
+        if not isinstance(step, KeepWaiting):
+            self.run.record(self.attempts[-1].group, self._running, self.attempts[-1].started)
         match step:
             case Ready(vms):
                 self._settle(vms)

@@ -1,54 +1,44 @@
-"""Give everything back. Neither a broken store nor one stubborn group stops the rest from going."""
+"""Give everything back. Neither a broken store nor a failed listing stops the rest from going."""
 
 import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from wattrun.compute.deletion import Left, ask_to_delete, until_gone
 from wattrun.errors import WattrunError, describe
 from wattrun.steps.context import RunContext
-from wattrun.store.records.groups import Attempt, Group
+from wattrun.store.records.groups import Attempt
 
 log = logging.getLogger(__name__)
 
-PATIENCE_SECONDS = 600
+
+def tear_down(run: RunContext) -> None:
+    until_gone(lambda: delete_groups(run))
 
 
-def delete_groups(run: RunContext) -> list[Group]:
-    """Ask for the deletion of all that the run created, and return the groups of which something is still left."""
-    open_attempts: list[Attempt] = []
+def has_groups(run: RunContext) -> bool:
+    return not all(attempt.gone for attempt in run.attempts())
+
+
+def delete_groups(run: RunContext) -> Left:
+    """Ask once for the deletion of all that the run created."""
+    noted: list[Attempt] | None = None
     with _despite_the_store():
-        open_attempts = [attempt for attempt in run.attempts() if attempt.deleted is None]
+        noted = [attempt for attempt in run.attempts() if not attempt.gone]
+    left = ask_to_delete(run.backend, [attempt.group for attempt in noted or []])
+    with _despite_the_store():
+        run.note(*(attempt.after_deletion(left.get(attempt.group), time.time()) for attempt in noted or []))
     # The ledger knows of a group that is too new to be listed; the listing works when the store does not.
-    groups = {attempt.group.name: attempt.group for attempt in open_attempts}
-    problems: dict[str, str] = {}
     try:
-        groups = {group.name: group for group in run.backend.groups(f"{run.request.owner}-")} | groups
+        listed = run.backend.groups(f"{run.request.owner}-")
     except WattrunError as error:
-        problems["The list of groups"] = str(error)
-    left = []
-    for group in groups.values():
-        try:
-            if not run.backend.delete(group):
-                left.append(group)
-        except WattrunError as error:
-            problems[group.name] = str(error)
-    with _despite_the_store():
-        run.note(*(_closed(attempt) for attempt in open_attempts if attempt.group.name not in problems))
-    if problems:
-        raise still_there(run, [f"{name}: {problem}" for name, problem in problems.items()])
-    return left
-
-
-def still_there(run: RunContext, what: list[str]) -> WattrunError:
-    lines = ["The teardown failed, and VMs may still be running.", *(f"  {line}" for line in what)]
-    reap = f", and `wattrun reap --project {run.compute.project}` then deletes what is left"
-    return WattrunError("\n".join([*lines, f"They stop at max_run_time{reap if run.compute.project else ''}."]))
-
-
-def _closed(attempt: Attempt) -> Attempt:
-    now, outcome = time.time(), "cancelled" if attempt.outcome == "pending" else attempt.outcome
-    return attempt.model_copy(update={"deleted": now, "ended": attempt.ended or now, "outcome": outcome})
+        if noted is None or not run.runs_workers:
+            raise
+        log.warning("The groups could not be listed, and the teardown goes by the run's own notes: %s", error)
+        return left
+    asked = {attempt.group.name for attempt in noted or []}
+    return left | ask_to_delete(run.backend, [group for group in listed if group.name not in asked])
 
 
 @contextmanager

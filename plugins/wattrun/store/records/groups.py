@@ -56,9 +56,21 @@ class Attempt(Value):
     """The VMs that were running when it ended."""
     deleted: float | None = None
     """When the group's deletion was asked for."""
+    gone: bool = False
+    """Nothing of the group is left."""
+
+    def after_deletion(self, refusal: str | None, now: float) -> Attempt:
+        """`refusal` is empty while the deletion is under way, and None once the group is gone."""
+        outcome = "cancelled" if self.outcome == "pending" else self.outcome
+        deleted = self.deleted or (None if refusal else now)
+        changes = {"outcome": outcome, "ended": self.ended or now, "deleted": deleted, "gone": refusal is None}
+        return self.model_copy(update=changes)
 
 
 class Ledger(Record):
     """A run's attempts, oldest first. Each is written down before its group is asked for."""
 
     attempts: list[Attempt] = []
+
+    def attempt(self, group: str) -> Attempt:
+        return next(attempt for attempt in self.attempts if attempt.group.name == group)

@@ -16,6 +16,7 @@ class Order(Record):
 
     slot: int
     vm: str
+    group: str = ""
     number: int
     """Counts this slot's orders from 1."""
     issued: float
