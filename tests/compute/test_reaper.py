@@ -9,14 +9,14 @@ from typer.testing import CliRunner
 
 from tests.support.groups import PROJECT, ZONE_A, ZONE_EU, gce_backend, make_group, running_group
 from wattrun.cli import app
-from wattrun.compute import reaper
+from wattrun.compute import deletion
 from wattrun.compute.gce.api import Api
 
 
 @pytest.fixture
 def litter(cloud, monkeypatch):
     """Three overdue leftovers. Returns what must outlive a reaping: a run in good time, and a user's copy of ours."""
-    monkeypatch.setattr(reaper, "PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(deletion, "PAUSE_SECONDS", 0.02)
     backend, api, past = gce_backend(provisioning="spot"), Api(PROJECT, None), time.time() - 60
     _, (working,) = running_group(backend, make_group(0))
     for number, zone in enumerate([ZONE_A, ZONE_EU, ZONE_EU], 1):

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from wattrun.compute.backend import Backend
-from wattrun.errors import WattrunError
+from wattrun.compute.deletion import ask_to_delete, until_gone
 from wattrun.store.records.groups import Group
-
-PATIENCE_SECONDS = 600
-PAUSE_SECONDS = 2
 
 
 def overdue(backend: Backend) -> list[Group]:
@@ -17,23 +14,7 @@ def overdue(backend: Backend) -> list[Group]:
 
 
 def reap(backend: Backend, groups: Sequence[Group]) -> None:
-    """Delete the groups side by side, and wait until they are gone. One that will not go does not hold up the rest."""
-    give_up = time.monotonic() + PATIENCE_SECONDS
-    left, problems = list(groups), []
-    while True:
-        for group in list(left):
-            try:
-                if backend.delete(group):
-                    left.remove(group)
-            except WattrunError as error:
-                left.remove(group)
-                problems.append(f"  {group.name}: {error}")
-        if not left or time.monotonic() > give_up:
-            break
-        time.sleep(PAUSE_SECONDS)
-    problems += [f"  {group.name}: still being deleted" for group in left]
-    if problems:
-        raise WattrunError("\n".join(["These are left, and their VMs may still be billing:", *problems]))
+    until_gone(lambda: ask_to_delete(backend, groups))
 
 
 def describe_overdue(group: Group) -> str:
