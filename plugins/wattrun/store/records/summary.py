@@ -18,14 +18,50 @@ class Spread(Value):
     high: float
 
 
+class Quality(Value):
+    """A metric against the labels, with its 95% interval."""
+
+    metric: str
+    value: float
+    low: float
+    high: float
+    rows: int
+    higher_is_better: bool = True
+
+
+class Agreement(Value):
+    """How far a trial's answers are from the baseline's, over all rows."""
+
+    baseline: str
+    rows: int
+    equal_labels: float | None = None
+    """The share of rows, where the answers have labels."""
+    mean_error: float | None
+    worst_error: float | None
+    """Errors are as `inference.tolerance` means them, and None where the answers have different shapes."""
+    outlier_rows: int
+    """Those past the tolerance."""
+
+
 class TrialSummary(Value):
     """One combination of settings. With repeats, time, energy and cost are those of the mean pass."""
 
     name: str
     params: dict[str, Any]
+    status: Literal["ok", "out_of_tolerance", "failed"] = "ok"
+    error: str | None = None
+    eligible: bool | None = None
+    """Whether it is good enough to be chosen. None where quality was not compared."""
+    machine_type: str | None = None
+    quality: Quality | None = None
+    agreement: Agreement | None = None
+    resolved: dict[str, Any] = {}
+    """What `plan` settled, and the libraries that ran it."""
     rows: int
+    """Computed in this run. Every rate and figure for 1,000 rows is over these."""
+    reused_rows: int = 0
     rejected_rows: int
-    truncated_rows: int
+    truncated_rows: int | None
     seconds: float | None
     """Wall time during which some worker was running this trial's shards."""
     rows_per_second: float | None
@@ -59,6 +95,24 @@ class Winner(Value):
     """Trials that cannot be told apart from it. None when there were no repeats to judge by."""
 
 
+class Choice(Value):
+    trial: str | None
+    """None if no trial qualifies."""
+    reason: str
+    """The sentence that opens every view of the run."""
+
+
+class EarlierTry(Value):
+    """What the run spent before it was started afresh. Each such try has a summary of its own."""
+
+    status: Status
+    started: dt.datetime
+    joules: float | None
+    cost_usd: float | None
+    co2e_grams: float | None
+    summary_uri: str | None
+
+
 class AttemptSummary(Value):
     zone: str
     machine_type: str
@@ -80,6 +134,9 @@ class Summary(Record):
     settings: dict[str, Any]
     summary_uri: str | None = None
     report_uri: str | None = None
+    published_uri: str | None = None
+    choice: Choice | None = None
+    """None unless several trials were run and their quality could be compared."""
     trials: list[TrialSummary] = []
     best: dict[Literal["least_energy", "fastest", "cheapest"], Winner] = {}
     """Empty unless several trials finished."""
@@ -89,6 +146,7 @@ class Summary(Record):
     footprint: Footprint | None = None
     """How cost and carbon were worked out, or why they are unknown."""
     attempts: list[AttemptSummary] = []
+    earlier_tries: list[EarlierTry] = []
     logs: list[LogSummary] = []
     """For an experiment over past logs: each log, as `wattrun energy --json` gives it."""
     warnings: list[str] = []
