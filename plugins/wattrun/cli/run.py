@@ -2,15 +2,18 @@
 
 import datetime as dt
 import logging
-import secrets
 import signal
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.progress import MofNCompleteColumn, Progress
 
 from wattrun.cli.console import messages, results
 from wattrun.cli.options import Day, File, Sets, date_from, experiment_from
+
+if TYPE_CHECKING:
+    from wattrun.spec.experiment import Experiment
+    from wattrun.store.records.summary import Summary
 
 
 class _AboveTheBar(logging.Handler):
@@ -29,21 +32,10 @@ def run(
     experiment, day = experiment_from(file, sets), date_from(date)
 
     from wattrun.report.terminal import summary_view
-    from wattrun.steps.driver import run_experiment
+    from wattrun.steps.naming import new_run_id
 
-    logging.getLogger("wattrun").addHandler(_AboveTheBar())
-    logging.getLogger("wattrun").setLevel(logging.INFO)
-    # A closed terminal or a plain `kill` gives the VMs back, just as Ctrl-C does.
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) != signal.SIG_IGN:
-            signal.signal(ending, signal.default_int_handler)
-
-    run_id = run_id or f"cli__{dt.datetime.now(dt.UTC):%Y-%m-%dT%H:%M:%S}_{secrets.token_hex(2)}"
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as progress:
-        bar = progress.add_task(experiment.name, total=None)
-        summary = run_experiment(experiment, run_id, day, lambda n, of: progress.update(bar, completed=n, total=of))
-
+    run_id = run_id or new_run_id()
+    summary = run_in_terminal(experiment, run_id, day)
     if as_json:
         print(summary.model_dump_json(indent=2))
     else:
@@ -54,3 +46,19 @@ def run(
         if any(trial.rows for trial in summary.trials):
             messages.print(f"To resume, repeat the command with --run-id {run_id}")
         raise typer.Exit(1)
+
+
+def run_in_terminal(experiment: Experiment, run_id: str, day: dt.date) -> Summary:
+    from wattrun.steps.driver import run_experiment
+
+    logging.getLogger("wattrun").addHandler(_AboveTheBar())
+    logging.getLogger("wattrun").setLevel(logging.INFO)
+    # A closed terminal or a plain `kill` gives the VMs back, just as Ctrl-C does.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) != signal.SIG_IGN:
+            signal.signal(ending, signal.default_int_handler)
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as progress:
+        bar = progress.add_task(experiment.name, total=None)
+        return run_experiment(experiment, run_id, day, lambda n, of: progress.update(bar, completed=n, total=of))

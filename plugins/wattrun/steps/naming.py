@@ -1,8 +1,14 @@
 """Names that are safe in paths and as cloud resources, whatever the user's text."""
 
+import datetime as dt
 import re
+import secrets
 
 from wattrun.store.staging import digest
+
+
+def new_run_id() -> str:
+    return f"cli__{dt.datetime.now(dt.UTC):%Y-%m-%dT%H:%M:%S}_{secrets.token_hex(2)}"
 
 
 def run_key(run_id: str, scope: str) -> str:

@@ -3,7 +3,6 @@
 import datetime as dt
 import logging
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from wattrun.compute.backend import WorkerBoot
 from wattrun.data import sample_shards
@@ -13,11 +12,11 @@ from wattrun.steps.folders import RunFolders
 from wattrun.steps.naming import owner_name
 from wattrun.steps.planning.inputs import gather_inputs
 from wattrun.steps.planning.resume import can_resume
+from wattrun.steps.planning.shares import deal_shares
 from wattrun.steps.workers.teardown import delete_groups
 from wattrun.store.layout import RunFolder
 from wattrun.store.location import Credentials
 from wattrun.store.records.plan import Plan
-from wattrun.store.records.shards import Share
 from wattrun.store.staging import stage_code, stage_shards
 
 log = logging.getLogger(__name__)
@@ -56,9 +55,6 @@ def plan_run(
         folder = folders.fresh()
 
     shards = stage_shards(inputs.shards, store) if experiment.compute.backend == "gce" else inputs.shards
-    shares = [Share(shards=shards[slot :: inputs.workers]) for slot in range(inputs.workers)]
-    with ThreadPoolExecutor(16) as pool:
-        list(pool.map(lambda slot: folder.share(slot).write(shares[slot]), range(len(shares))))
     plan = Plan(
         experiment=experiment,
         run_id=run_id,
@@ -68,7 +64,7 @@ def plan_run(
         trials=inputs.trials,
         reading=inputs.reading,
         shards=len(shards),
-        slot_rows=[sum(shard.rows for shard in share.shards) for share in shares],
+        slot_rows=deal_shares(folder, shards, inputs.workers),
         sample=sample_shards(shards) if shards else [],
         logs=inputs.sources if experiment.logs else [],
         warnings=inputs.warnings,

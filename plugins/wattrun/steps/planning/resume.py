@@ -5,9 +5,10 @@ from operator import attrgetter
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.settings import settings_with
 from wattrun.steps.planning.inputs import Inputs
+from wattrun.steps.planning.shares import read_shards
 from wattrun.store.layout import RunFolder
 from wattrun.store.records.plan import Plan
-from wattrun.store.records.shards import Shard, Share
+from wattrun.store.records.shards import Shard
 from wattrun.store.records.summary import Summary
 
 
@@ -21,8 +22,7 @@ def can_resume(folder: RunFolder, experiment: Experiment, inputs: Inputs) -> boo
     settings = attrgetter(*settings_with("shapes_results"))
     if settings(plan.experiment) != settings(experiment) or len(plan.slot_rows) != inputs.workers:
         return False
-    shards = [shard for slot in range(len(plan.slot_rows)) for shard in folder.share(slot).read(Share).shards]
-    return _rows(shards) == _rows(inputs.shards)
+    return _rows(read_shards(folder)) == _rows(inputs.shards)
 
 
 def _rows(shards: list[Shard]) -> set[object]:

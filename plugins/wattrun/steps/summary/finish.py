@@ -3,6 +3,7 @@
 import datetime as dt
 import logging
 import time
+from itertools import chain
 from typing import Literal
 
 from wattrun.errors import count, describe
@@ -10,18 +11,17 @@ from wattrun.report.render import render_report
 from wattrun.spec.experiment import Experiment
 from wattrun.steps.context import RunContext
 from wattrun.steps.folders import RunFolders
+from wattrun.steps.planning.shares import read_receipts
 from wattrun.steps.summary.audit import audit_rows
-from wattrun.steps.summary.billing import billed_intervals
+from wattrun.steps.summary.billing import billed_vms
 from wattrun.steps.summary.trials import best_trials, summarize_trial
 from wattrun.store.layout import RunFolder
 from wattrun.store.location import Credentials
 from wattrun.store.records.accounts import EnergyAccount
 from wattrun.store.records.groups import Attempt
 from wattrun.store.records.plan import Plan
-from wattrun.store.records.shards import Receipt
 from wattrun.store.records.summary import AttemptSummary, Status, Summary
 from wattrun.store.records.timeline import VmTimeline
-from wattrun.store.records.workers import Release, WorkerStatus
 
 log = logging.getLogger(__name__)
 
@@ -63,14 +63,8 @@ def _over_trials(blank: Summary, plan: Plan, run: RunContext) -> tuple[Summary, 
     from wattrun.energy.accounting.accounts import account
 
     folder, attempts = run.folder, run.attempts()
-    everything = [one for slot in range(len(plan.slot_rows)) for one in folder.receipts(slot).read_all(Receipt)]
-    receipts: dict[str, list[Receipt]] = {trial.key: [] for trial in plan.trials}
-    for receipt in everything:
-        receipts[receipt.trial].append(receipt)
-    lives = billed_intervals(
-        attempts, folder.statuses.read_all(WorkerStatus), folder.releases.read_all(Release), time.time()
-    )
-    accounts = account(plan.experiment, lives, everything, folder.samples)
+    receipts = read_receipts(folder, plan)
+    accounts = account(plan.experiment, billed_vms(folder), [*chain(*receipts.values())], folder.samples)
     trials = [
         summarize_trial([one for one in plan.trials if one.name == name], receipts, accounts.trials, folder)
         for name in dict.fromkeys(trial.name for trial in plan.trials)
