@@ -15,7 +15,28 @@ class Source(Value):
     """Its path below the folder that was searched. This stays the same when the file is staged elsewhere."""
     size: int
     version: str
-    """Changes when the content does."""
+    """Its generation in Cloud Storage, else the time of its last write."""
+    stamp: str = ""
+    """Tells apart local files of one size and time, such as archives give. Format 1 records lack it."""
+
+    @property
+    def identity(self) -> tuple[str, int, str, str]:
+        """Differs whenever the content may."""
+        return self.uri, self.size, self.version, self.stamp
+
+    def same_content(self, other: Source) -> bool:
+        """Whether both are the same file, unchanged, even if one has been staged elsewhere."""
+        if self.stamp and other.stamp and self.stamp != other.stamp:
+            return False
+        return all(
+            mine == theirs
+            for mine, theirs in (
+                (self.name, other.name),
+                (self.uri.rpartition("/")[2], other.uri.rpartition("/")[2]),
+                (self.size, other.size),
+                (self.version, other.version),
+            )
+        )
 
 
 def base_folder(pattern: str) -> str:
