@@ -10,8 +10,9 @@ import time
 from wattrun.energy.accounting.accounts import account
 from wattrun.spec.experiment import Experiment
 from wattrun.store.location import Location
+from wattrun.store.records.results import ShardResult
 from wattrun.store.records.samples import Device, Segment, Series, Window, segment_name
-from wattrun.store.records.shards import Receipt, ShardResult
+from wattrun.store.records.shards import Receipt
 from wattrun.store.records.vms import VmRecord
 
 DEVICES = [

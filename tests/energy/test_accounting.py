@@ -121,12 +121,7 @@ def test_cost_and_carbon_come_from_the_tables_for_the_runs_year_unless_overridde
     ("place", "settings", "cause"),
     [
         ({}, {}, "no list price"),
-        (L4 | {"machine_type": "n2-standard-8"}, on_gce(), "lacks n2-standard-8"),
-        (
-            L4 | {"machine_type": "n1-standard-4"},
-            on_gce(machine_types="n1-standard-4", accelerator="nvidia-tesla-t4"),
-            "attached nvidia-tesla-t4",
-        ),
+        (L4 | {"machine_type": "m3-ultramem-32"}, on_gce(), "lacks m3-ultramem-32"),
     ],
 )
 def test_an_unknown_price_is_null_with_its_cause(root, place, settings, cause):

@@ -4,8 +4,9 @@ from itertools import pairwise
 
 from wattrun.energy.accounting.accounts import account
 from wattrun.spec.experiment import Experiment
+from wattrun.store.records.results import ShardResult
 from wattrun.store.records.samples import Device, Segment, Series, Window, segment_name
-from wattrun.store.records.shards import Receipt, ShardResult
+from wattrun.store.records.shards import Receipt
 from wattrun.store.records.vms import VmRecord
 
 T0 = 1_700_000_000  # In November 2023.

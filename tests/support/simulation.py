@@ -7,8 +7,9 @@ from wattrun.compute.backend import Observation, Vm
 from wattrun.errors import WattrunError
 from wattrun.steps.context import RunContext
 from wattrun.store.records.groups import Fault
+from wattrun.store.records.results import ShardResult
 from wattrun.store.records.samples import Device, Segment, Series, Window, segment_name
-from wattrun.store.records.shards import Receipt, ShardResult, Share
+from wattrun.store.records.shards import Receipt, Share
 from wattrun.store.records.workers import Order, WorkerStatus
 
 WATTS = 100

@@ -22,6 +22,15 @@ class Store:
         return self.root / "_data"
 
     @property
+    def frames(self) -> Location:
+        """DataFrames that were given as data."""
+        return self.staged_data / "frames"
+
+    @property
+    def turns(self) -> Location:
+        return self.root / "_turns"
+
+    @property
     def machines(self) -> Location:
         """The local backend's groups."""
         return self.root / "_machines"
@@ -33,9 +42,15 @@ class Store:
         """A copy of every summary, in one flat folder."""
         return self.root / f"{experiment}/history"
 
+    def reusable(self, experiment: str, key: str) -> Location:
+        return self.root / f"{experiment}/reusable/{key}.json"
+
+    def runs(self, experiment: str) -> Location:
+        return self.root / f"{experiment}/runs"
+
     def folders(self, experiment: str, run_key: str) -> Location:
         """Holds a numbered RunFolder for each time that the run was started afresh."""
-        return self.root / f"{experiment}/runs/{run_key}"
+        return self.runs(experiment) / run_key
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from wattrun.spec.values import AnyCase, Duration, Section, Several, shaped
+from wattrun.spec.values import AnyCase, Duration, Section, Several, Use, shaped
 
 _NAME = r"[a-z]([-a-z0-9]{0,61}[a-z0-9])?"
 _IN_PROJECT = r"(https://[\w.]+/compute/v1/)?projects/[-a-z0-9.:]+/"
@@ -42,31 +42,33 @@ LabelValue = Annotated[
 
 
 class ComputeSpec(Section):
-    backend: AnyCase[Literal["local", "gce"]] = "local"
+    backend: Annotated[AnyCase[Literal["local", "gce"]], Use(shapes_results=True)] = "local"
     """`local` runs workers as processes on this machine; `gce` runs them on Compute Engine."""
-    size: int = Field(1, ge=1, le=500)
+    size: Annotated[int, Use(form="Compute", title="Workers")] = Field(1, ge=1, le=500)
     """How many workers share the data."""
     min_size: int | None = Field(None, ge=1)
     """Go ahead with this many workers when a zone cannot supply them all. Absent: all or none."""
-    max_run_time: Duration = timedelta(hours=2)
+    max_run_time: Annotated[Duration, Use(form="Compute")] = timedelta(hours=2)
     """Workers are stopped this long after they were asked for, whatever happens to Airflow."""
     max_groups: int = Field(2, ge=1)
     """Runs of this experiment that may hold workers at once; further runs wait."""
-    project: Project | None = None
+    project: Annotated[Project | None, Use(shapes_results=True)] = None
     """The Google Cloud project that pays for the VMs."""
-    machine_types: Several[MachineType] = Field(["g2-standard-4"], min_length=1, max_length=20)
+    machine_types: Annotated[Several[MachineType], Use(shapes_results=True, form="Google Cloud")] = Field(
+        ["g2-standard-4"], min_length=1, max_length=20
+    )
     """Machine types, best first. Every zone is tried for one type before the next type."""
-    zones: Several[Zone] = Field([], max_length=200)
+    zones: Annotated[Several[Zone], Use(form="Google Cloud")] = Field([], max_length=200)
     """Zones, best first."""
-    provisioning: AnyCase[Provisioning] = "standard"
+    provisioning: Annotated[AnyCase[Provisioning], Use(form="Google Cloud")] = "standard"
     """Spot VMs are cheaper and can be preempted; flex-start VMs queue for capacity."""
-    wait_for_capacity: Duration | None = None
+    wait_for_capacity: Annotated[Duration | None, Use(form="Google Cloud")] = None
     """Keep asking for this long once every zone has said no. Absent: fail at once, or 2h for flex-start."""
     boot_timeout: Duration = timedelta(minutes=15)
     """How long a VM may take to boot and load the model."""
-    accelerator: Accelerator | None = None
+    accelerator: Annotated[Accelerator | None, Use(shapes_results=True)] = None
     """The GPU to attach to N1 machine types, such as `nvidia-tesla-t4`. Other families bring their own."""
-    accelerator_count: int = Field(1, ge=1, le=8)
+    accelerator_count: Annotated[int, Use(shapes_results=True)] = Field(1, ge=1, le=8)
     """How many of that GPU each N1 VM gets."""
     image: Image | None = None
     """The boot image, as `projects/P/global/images/NAME` or `projects/P/global/images/family/NAME`."""
