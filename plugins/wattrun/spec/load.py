@@ -8,7 +8,7 @@ from typing import Any
 from wattrun.errors import InputError
 from wattrun.spec.document import read_document
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.settings import full_name, settings_with
+from wattrun.spec.settings import full_name, settings_with, uses
 from wattrun.spec.sweep import combinations
 from wattrun.spec.validation import Locate, nowhere, validate
 
@@ -62,6 +62,8 @@ def _build(settings: dict[str, Any], folder: Path, locate: Locate) -> Experiment
 
 
 def _absolute(uri: Any, folder: Path, dotted: str, locate: Locate) -> Any:
+    if callable(is_path := uses()[dotted]["path"]) and not is_path(uri):
+        return uri
     if not isinstance(uri, str):
         return [_absolute(item, folder, dotted, locate) for item in uri] if isinstance(uri, list) else uri
     scheme, found, rest = uri.removeprefix("file://").partition("://")

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, ClassVar, TypedDict, TypeVar
 
 from dateutil import parser as dates
@@ -18,10 +19,12 @@ class Use(TypedDict, total=False):
 
     swept: bool
     """Trials may differ in it."""
+    machine: bool
+    """Trials of `compare` may differ in it, and then run on VMs of their own."""
     shapes_results: bool
     """A failed run starts afresh when it changes."""
-    path: bool
-    """A relative value starts at the experiment file's folder."""
+    path: bool | Callable[[object], bool]
+    """A relative value starts at the experiment file's folder. A function says which values are paths."""
     form: str
     """The part of the trigger form that shows it."""
     title: str

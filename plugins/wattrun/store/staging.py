@@ -60,7 +60,7 @@ def stage_files(files: Mapping[str, Location], folder: Location) -> dict[str, Lo
 def stage_shards(shards: list[Shard], store: Store) -> list[Shard]:
     """Copy local input files to the store, and point the shards at the copies."""
     sources = {part.source for shard in shards for part in shard.parts if store.root.at(part.source.uri).is_local}
-    names = {s: f"{digest(s.uri, s.size, s.version)[:32]}/{store.root.at(s.uri).name}" for s in sources}
+    names = {s: f"{digest(*s.identity)[:32]}/{store.root.at(s.uri).name}" for s in sources}
     staged = stage_files({name: store.root.at(source.uri) for source, name in names.items()}, store.staged_data)
     moved = {source: source.model_copy(update={"uri": staged[name].uri}) for source, name in names.items()}
 
