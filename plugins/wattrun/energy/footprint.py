@@ -1,14 +1,17 @@
 """Prices and carbon intensities: the user's own, or those of the dated tables. NOTICE credits the sources."""
 
 import json
+import math
+import time
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
 
 from wattrun.errors import near_miss
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.sections.compute import region_of
+from wattrun.spec.machines import attached_gpus
+from wattrun.spec.sections.compute import ComputeSpec, region_of
 from wattrun.spec.sections.energy import EnergySpec
 
 JOULES_PER_KWH = 3.6e6
@@ -39,23 +42,52 @@ def _table(name: str) -> Any:
 
 
 def usd_per_hour(experiment: Experiment, zone: str, machine_type: str) -> Rate:
-    compute, own, advice = experiment.compute, experiment.energy.usd_per_hour, "set energy.usd_per_hour."
-    if own is not None:
+    """The price of one VM with its GPUs, or of this machine."""
+    if (own := experiment.energy.usd_per_hour) is not None:
         return Rate(own, f"${own:g} an hour, from energy.usd_per_hour.")
+    return list_price(experiment.compute, zone, machine_type)
+
+
+def list_price(compute: ComputeSpec, zone: str, machine_type: str) -> Rate:
     if zone == "local":
-        return Rate(None, f"Cost is unknown, since this machine has no list price; {advice}")
-    if compute.accelerator and machine_type.startswith("n1-"):
-        return Rate(None, f"Cost is unknown, since the price table lacks the attached {compute.accelerator}; {advice}")
-    table, region, spot = _table("prices"), region_of(zone), compute.provisioning == "spot"
-    price = table["machine_types"].get(machine_type, {}).get(region, [None, None])[spot]
-    if price is None:
-        return Rate(None, f"Cost is unknown, since the price table lacks {machine_type} in {region}; {advice}")
-    kind = {"standard": "on demand", "spot": "spot", "flex-start": "on demand, which flex-start discounts"}
+        return _no_price("this machine has no list price")
+    table, region = _table("prices"), region_of(zone)
+    name, source = machine_type, f"{table['source']} of {table['date']}"
+    parts = [("machine_types", machine_type, 1.0)]
+    if gpus := attached_gpus(machine_type, compute):
+        parts.append(("accelerators", gpus.model, gpus.count))
+        name, source = f"{name} with {gpus}", f"{source} and {table['accelerator_source']}"
+    price = 0.0
+    for section, part, number in parts:
+        each = table[section].get(part, {}).get(region, [None, None])[compute.provisioning == "spot"]
+        if each is None:
+            return _no_price(f"the price table lacks {part} in {region}")
+        price = round(price + number * each, 4)
+    terms = {"standard": "on demand", "spot": "spot", "flex-start": "on demand, which flex-start discounts"}
     return Rate(
         price,
-        f"{machine_type} in {region} at ${price:g} an hour ({kind[compute.provisioning]}), "
-        f"from {table['source']} of {table['date']}; disks, network and discounts are left out.",
+        f"{name} in {region} at ${price:g} an hour ({terms[compute.provisioning]}), "
+        f"from {source}; disks, network and discounts are left out.",
     )
+
+
+def _no_price(reason: str) -> Rate:
+    return Rate(None, f"Cost is unknown, since {reason}; set energy.usd_per_hour.")
+
+
+def preferred_zones(
+    compute: ComputeSpec, machine_type: str, prefer: Literal["listed", "cheapest", "greenest"]
+) -> list[str]:
+    """Zones that tie stay as they were listed, and those with no figure come last."""
+
+    def figure(zone: str) -> float:
+        if prefer == "cheapest":
+            rate = list_price(compute, zone, machine_type)
+        else:
+            rate = grams_per_joule(EnergySpec(), zone, time.gmtime().tm_year)
+        return math.inf if rate.value is None else rate.value
+
+    return compute.zones if prefer == "listed" else sorted(compute.zones, key=figure)
 
 
 def grams_per_joule(energy: EnergySpec, zone: str, year: int) -> Rate:

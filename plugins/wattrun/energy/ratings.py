@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from wattrun.spec.machines import vcpus_of as vcpus_of
+
 
 @dataclass(frozen=True)
 class Rating:
@@ -43,7 +45,6 @@ _GPU_FULL_WATTS = {
     "b200": 1000,
     "rtx.pro.6000": 600,
 }
-_VCPUS_PER_GPU = {"a2-megagpu": 6, "a2-highgpu": 12, "a2-ultragpu": 12, "a3-ultragpu": 28, "a4-highgpu": 28}
 
 
 def vcpu_rating(cpuinfo: Path = Path("/proc/cpuinfo")) -> Rating:
@@ -59,10 +60,3 @@ def gpu_rating(name: str, power_limit: float | None = None) -> Rating | None:
     listed = (watts for model, watts in _GPU_FULL_WATTS.items() if re.search(rf"\b{model}\b", name.lower()))
     full = next(listed, power_limit)
     return Rating(name, full * _GPU_IDLE_SHARE, full) if full else None
-
-
-def vcpus_of(machine_type: str) -> int | None:
-    size = re.search(r"-(\d+)(g?)\b", machine_type)
-    if size is None:
-        return 2 if machine_type in ("e2-micro", "e2-small", "e2-medium") else None
-    return int(size[1]) * (_VCPUS_PER_GPU.get(machine_type[: size.start()], 26) if size[2] else 1)
