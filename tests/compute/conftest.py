@@ -1,12 +1,13 @@
 import pytest
 
-from wattrun.compute.gce import api
+from wattrun.compute.gce import api, watch
 
 
 @pytest.fixture(autouse=True)
 def unpaced(request, monkeypatch):
     if not request.node.get_closest_marker("opt_in"):
         monkeypatch.setattr(api, "CALLS_PER_SECOND", 100_000)
+        monkeypatch.setattr(watch, "LIST_PAUSE_SECONDS", 0)
 
 
 @pytest.fixture

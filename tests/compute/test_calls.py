@@ -54,7 +54,7 @@ def test_calls_are_paced(cloud, monkeypatch):
     gce_backend().groups()
     monkeypatch.setattr(api, "CALLS_PER_SECOND", 10)
     started = time.monotonic()
-    for _ in range(7):
+    for _ in range(14):
         gce_backend().groups()
     assert time.monotonic() - started >= 0.39  # 14 calls, of which the first 10 may go at once.
 

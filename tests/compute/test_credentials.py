@@ -42,7 +42,7 @@ def test_credentials_are_looked_up_once_and_sent_over_https(secured, monkeypatch
     with cloud:
         for _ in range(2):
             GceBackend(gce_spec(), credentials).groups()
-        assert [request.authorization for request in cloud.requests] == ["Bearer the-token"] * 4
+        assert [request.authorization for request in cloud.requests] == ["Bearer the-token"] * 2
     assert lookups == [1]
 
 

@@ -54,4 +54,5 @@ def _findings(experiment: Experiment, date: dt.date) -> Iterator[tuple[str, str,
     if experiment.compute.backend == "gce":
         from wattrun.compute.gce.checks import check_cloud
 
-        yield from ((found.level, found.subject, found.message) for found in check_cloud(experiment.compute, None))
+        for found in check_cloud(experiment.compute, experiment.store, None):
+            yield found.level, found.subject, found.message

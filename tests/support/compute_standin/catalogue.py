@@ -6,22 +6,27 @@ from tests.support.compute_standin.methods import method, page
 from tests.support.compute_standin.state import API
 
 
+def _quota(state, metric, region=None):
+    limit = min(lifecycle.limit_of(state, metric, region), 100_000)
+    return {"metric": metric, "limit": limit, "usage": lifecycle.in_use(state, metric, region)}
+
+
 @method("projects.get")
 def get_project(state, params, body):
-    limit, usage = state.settings.global_gpu_quota, lifecycle.gpus_in_use(state)
-    quotas = [] if limit is None else [{"metric": "GPUS_ALL_REGIONS", "limit": limit, "usage": usage}]
-    return {"name": params["project"], "quotas": quotas}
+    metrics = ["CPUS_ALL_REGIONS"] + ["GPUS_ALL_REGIONS"] * (state.settings.global_gpu_quota is not None)
+    return {
+        "name": params["project"],
+        "defaultServiceAccount": "123-compute@developer.gserviceaccount.com",
+        "quotas": [_quota(state, metric) for metric in metrics],
+    }
 
 
 @method("regions.get")
 def get_region(state, params, body):
-    region = params["region"]
-    limit = state.settings.gpu_quota.get(region, 64)
-    quotas = [
-        {"metric": metric, "limit": limit, "usage": lifecycle.gpus_in_use(state, region, metric)}
-        for metric in ("NVIDIA_L4_GPUS", "NVIDIA_T4_GPUS", "NVIDIA_A100_GPUS")
-    ]
-    return {"name": region, "quotas": [*quotas, {"metric": "PREEMPTIBLE_NVIDIA_L4_GPUS", "limit": 0, "usage": 0}]}
+    metrics = "NVIDIA_L4_GPUS NVIDIA_T4_GPUS NVIDIA_A100_GPUS CPUS N2_CPUS SSD_TOTAL_GB IN_USE_ADDRESSES"
+    quotas = [_quota(state, metric, params["region"]) for metric in metrics.split()]
+    preemptible = {"metric": "PREEMPTIBLE_NVIDIA_L4_GPUS", "limit": 0, "usage": 0}
+    return {"name": params["region"], "quotas": [*quotas, preemptible]}
 
 
 @method("machineTypes.get")
@@ -41,7 +46,7 @@ def get_image(state, params, body):
     path = f"projects/{params['project']}/global/images/{name}"
     if path not in state.settings.images:
         raise not_found(path)
-    return {"name": name.removeprefix("family/"), "diskSizeGb": "20"}
+    return {"name": name.removeprefix("family/"), "diskSizeGb": str(state.settings.image_gb)}
 
 
 def _subnet(state, params, name):

@@ -11,9 +11,29 @@ from tests.support.compute_standin.errors import HttpError, invalid
 _TYPES = {"string": str, "boolean": bool, "integer": int, "number": int | float, "array": list, "object": dict}
 
 
+_PERMISSION_TESTS = {
+    "cloudresourcemanager": ("projects", "testIamPermissions"),
+    "iam": ("projects", "serviceAccounts", "testIamPermissions"),
+    "storage": ("buckets", "testIamPermissions"),
+}
+
+
 @cache
-def _document():
-    return json.loads(files("googleapiclient").joinpath("discovery_cache/documents/compute.v1.json").read_bytes())
+def _document(service="compute"):
+    return json.loads(files("googleapiclient").joinpath(f"discovery_cache/documents/{service}.v1.json").read_bytes())
+
+
+def find_permission_test(http_method, path):
+    """The service whose test of permissions is at this path."""
+    for service, (*resources, verb) in _PERMISSION_TESTS.items():
+        holder = document = _document(service)
+        for resource in resources:
+            holder = holder["resources"][resource]
+        method = holder["methods"][verb]
+        pattern = re.sub(r"\{\w+\}", "[^/]+", f"/{document['servicePath']}{method.get('flatPath', method['path'])}")
+        if method["httpMethod"] == http_method and re.fullmatch(pattern, path):
+            return service
+    raise HttpError(405, "methodNotAllowed", f"The stand-in does not serve {http_method} {path}")
 
 
 @cache

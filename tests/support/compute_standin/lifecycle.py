@@ -99,7 +99,7 @@ def _try_to_create(state, vm):
     elif script:
         _fail(state, vm, script.what, script.channels)
     elif failure := _over_quota(state, group):
-        _fail(state, vm, failure, CHANNELS)
+        _fail(state, vm, failure, () if queues else CHANNELS)
     elif held >= settings.capacity.get(group.zone, math.inf):
         if now < vm.asked + settings.stockout_seconds:
             vm.status = "PROVISIONING"
@@ -113,25 +113,26 @@ def _try_to_create(state, vm):
 
 
 def _over_quota(state, group):
-    metric, count = rules.gpu_use(group.properties)
-    region = group.zone.rpartition("-")[0]
-    if (limit := state.settings.global_gpu_quota) is not None and gpus_in_use(state) + count > limit:
-        return errors.quota("GPUS_ALL_REGIONS", limit)
-    if (limit := state.settings.gpu_quota.get(region)) is not None and gpus_in_use(
-        state, region, metric
-    ) + count > limit:
-        return errors.quota(metric, limit, region=region)
+    for metric, use in rules.quota_use(group.properties).items():
+        region = None if str(metric).endswith("_ALL_REGIONS") else group.region
+        if use and in_use(state, metric, region) + use > (limit := limit_of(state, metric, region)):
+            return errors.quota(metric, limit, region=region)
     return None
 
 
-def gpus_in_use(state, region="", metric=None):
-    uses = [
-        rules.gpu_use(group.properties)
-        for group in state.groups.values()
-        for vm in group.vms.values()
-        if vm.billing and group.zone.startswith(region)
-    ]
-    return sum(count for used, count in uses if metric in (None, used))
+def limit_of(state, metric, region):
+    settings = state.settings
+    if metric == "GPUS_ALL_REGIONS":
+        return math.inf if settings.global_gpu_quota is None else settings.global_gpu_quota
+    return settings.gpu_quota.get(region, math.inf) if "GPU" in metric else settings.quotas.get(metric, math.inf)
+
+
+def in_use(state, metric, region):
+    groups = [group for group in state.groups.values() if region in (None, group.region)]
+    return sum(
+        rules.quota_use(group.properties).get(metric, 0) * sum(vm.billing for vm in group.vms.values())
+        for group in groups
+    )
 
 
 def _fail(state, vm, failure, channels):

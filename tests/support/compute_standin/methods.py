@@ -19,6 +19,8 @@ def page(state, params, items, key="items"):
         if not match or "orderBy" in params:
             raise invalid("filter", params["filter"], "Invalid list filter expression.")
         items = [item for item in items if re.fullmatch(match[2], item.get(match[1], ""))]
+    if params.get("orderBy") == "creationTimestamp desc":
+        items = items[::-1]
     start = int(params.get("pageToken", 0))
     end = start + min(state.settings.page_size, int(params.get("maxResults", 500)))
     return ({key: items[start:end]} if items else {}) | ({"nextPageToken": str(end)} if end < len(items) else {})
@@ -53,7 +55,7 @@ def insert_template(state, params, body):
     path = _template_path(params["project"], body["name"])
     if path in state.templates:
         raise _already_exists(path)
-    rules.check_template(body, state.now(), state.settings.images)
+    rules.check_template(body, state.now(), state.settings)
     state.templates[path] = body | {"selfLink": f"{API}/{path}"}
     return _quick(state, "insert", f"{API}/{path}")
 

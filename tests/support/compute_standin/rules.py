@@ -34,7 +34,21 @@ def gpu_use(properties):
     return _GPU_QUOTAS[family], count
 
 
-def check_template(body, now, images):
+def quota_use(properties):
+    """What one VM takes of each quota."""
+    gpu_metric, gpus = gpu_use(properties)
+    family, *_, size = properties["machineType"].split("-")
+    disk = properties["disks"][0]["initializeParams"]
+    use = {gpu_metric: gpus, "GPUS_ALL_REGIONS": gpus}
+    if family not in _GPU_QUOTAS:
+        cpus = int(size) if size.isdigit() else 2
+        use |= {"CPUS" if family in ("n1", "e2") else f"{family.upper()}_CPUS": cpus, "CPUS_ALL_REGIONS": cpus}
+    if disk.get("diskType") in ("pd-balanced", "pd-ssd"):
+        use["SSD_TOTAL_GB"] = int(disk.get("diskSizeGb", 0))
+    return use | {"IN_USE_ADDRESSES": len(properties["networkInterfaces"][0].get("accessConfigs", []))}
+
+
+def check_template(body, now, settings):
     properties = body.get("properties", {})
     for required in ("machineType", "disks", "networkInterfaces"):
         _require(properties.get(required), required, "", "Required.")
@@ -44,8 +58,10 @@ def check_template(body, now, images):
         _require("/" not in attached["acceleratorType"], "guestAccelerators", attached, "Must be a name.")
     disk = properties["disks"][0].get("initializeParams", {})
     _require("/" not in disk.get("diskType", ""), "disks[0].initializeParams.diskType", disk, "Must be a name.")
-    if disk.get("sourceImage") not in images:
+    if disk.get("sourceImage") not in settings.images:
         raise not_found(disk.get("sourceImage"))
+    fits = int(disk.get("diskSizeGb", settings.image_gb)) >= settings.image_gb
+    _require(fits, "disks[0].initializeParams.diskSizeGb", disk, "Cannot be smaller than the image.")
     _require(len(properties.get("labels", {})) <= 64, "labels", "", "At most 64.")
     for key, value in properties.get("labels", {}).items():
         _require(

@@ -36,7 +36,8 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         with self.server.lock:
             try:
-                status, reply = 200, self._metadata(url) if url.path.startswith("/vms/") else self._api(url, body)
+                answer = {"vms": self._metadata, "compute": self._api}.get(url.path.split("/")[1], self._permissions)
+                status, reply = 200, answer(url, body)
             except HttpError as refusal:
                 status, reply = refusal.status, json.dumps(refusal.body)
             except Exception as bug:
@@ -78,7 +79,15 @@ class Handler(BaseHTTPRequestHandler):
             raise AssertionError(f"the stand-in's reply to {name} breaks the schema: {mismatch}") from None
         return None if state.take("lost_reply", zone, name) else json.dumps(reply)
 
-    def _metadata(self, url):
+    def _permissions(self, url, body):
+        state, name = self.server.state, f"{discovery.find_permission_test(self.command, url.path)}.testIamPermissions"
+        if script := state.take("refusal", None, name):
+            raise HttpError(*script.what)
+        asked = body.get("permissions") or [value for key, value in parse_qsl(url.query) if key == "permissions"]
+        granted = [permission for permission in asked if permission not in state.settings.denied]
+        return json.dumps({"permissions": granted} if granted else {})
+
+    def _metadata(self, url, body):
         name, key = re.fullmatch(r"/vms/([^/]+)/computeMetadata/v1/instance/(.+)", url.path).groups()
         vm = self.server.state.every_vm.get(name)
         known = {f"attributes/{key}": value for key, value in vm.group.metadata.items()} if vm else {}

@@ -35,9 +35,14 @@ class Settings:
     gpu_quota: dict = field(default_factory=dict)
     """GPUs of each kind that a region allows, by region. Absent: plenty."""
     global_gpu_quota: int | None = None
+    quotas: dict = field(default_factory=dict)
+    """Other limits by metric, such as SSD_TOTAL_GB: for each region, or for the project if it ends in _ALL_REGIONS."""
+    denied: set = field(default_factory=set)
+    """Permissions that the caller is said to lack, when it asks."""
     absent_types: set = field(default_factory=set)
     """(zone, machine or accelerator type) pairs that are not offered."""
     images: set = field(default_factory=lambda: set(rules.IMAGES))
+    image_gb: int = 20
     nat_regions: set = field(default_factory=set)
     private_google_access: bool = False
     reservations: set = field(default_factory=set)
@@ -98,6 +103,10 @@ class ManagedGroup:
     insert: dict | None = None
     delete: dict | None = None
     due: float = 0
+
+    @property
+    def region(self):
+        return self.zone.rpartition("-")[0]
 
     @property
     def zone_link(self):

@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -29,16 +30,24 @@ class UnreachableError(WattrunError):
     """No answer came, so the call may or may not have taken effect."""
 
 
+@dataclass(frozen=True)
 class Api:
     """Methods are named as in the client, such as `InstanceTemplates.get`."""
 
-    def __init__(self, project: str, credentials: Credentials | None) -> None:
-        self.project = project
-        self._credentials = credentials
+    project: str
+    credentials: Credentials | None
+    retries: bool = True
+
+    @property
+    def once(self) -> Api:
+        """For calls whose answer is not worth waiting for."""
+        return replace(self, retries=False)
 
     def get(self, method: str, **request: Any) -> Json:
+        # A group that is not ready to be deleted may stay so for minutes, and whoever deletes it asks again anyway.
+        until_ready = "request_id" in request and method != "InstanceGroupManagers.delete_unary"
         patiently = tenacity.Retrying(
-            retry=lambda state: _deserves_another_try(state, changes="request_id" in request),
+            retry=lambda state: self.retries and _deserves_another_try(state, until_ready),
             wait=tenacity.wait_exponential_jitter(initial=0.25, max=8, jitter=0.25),
         )
         return patiently(self._call, method, {"project": self.project, **request})
@@ -51,15 +60,12 @@ class Api:
                 return None
             raise
 
-    def pages(self, method: str, **request: Any) -> Iterator[Json]:
+    def items(self, method: str, key: str = "items", **request: Any) -> Iterator[Json]:
         page = self.get(method, **request)
-        yield page
+        yield from page.get(key, [])
         while token := page.get("nextPageToken"):
             page = self.get(method, **request, page_token=token)
-            yield page
-
-    def items(self, method: str, key: str = "items", **request: Any) -> list[Json]:
-        return [item for page in self.pages(method, **request) for item in page.get(key, [])]
+            yield from page.get(key, [])
 
     def start(self, method: str, **request: Any) -> Json:
         """Begin a change and return its operation. Retries share a request id, so it takes effect once."""
@@ -95,7 +101,7 @@ class Api:
         action = f"{method.removesuffix('_unary')} in {request['project']}"
         try:
             with _connecting:
-                client = _client(service, self._credentials, os.environ.get("WATTRUN_COMPUTE_ENDPOINT"))
+                client = _client(service, self.credentials, custom_endpoint())
             _pace.wait()
             reply = getattr(client, verb)(request=request, retry=None, timeout=CALL_SECONDS)
         except GoogleAPICallError as error:
@@ -112,6 +118,10 @@ class Api:
             ) from None
         message = next(reply.pages) if hasattr(type(reply), "pages") else reply
         return dict(MessageToDict(type(message).pb(message)))
+
+
+def custom_endpoint() -> str:
+    return os.environ.get("WATTRUN_COMPUTE_ENDPOINT", "").rstrip("/")
 
 
 class _Pace:
@@ -149,16 +159,16 @@ def _library() -> Any:
 
 
 @lru_cache(maxsize=256)
-def _client(service: str, credentials: Credentials | None, endpoint: str | None) -> Any:
-    options = {"api_endpoint": endpoint.rstrip("/")} if endpoint else None
-    return getattr(_library(), f"{service}Client")(credentials=_identity(credentials, endpoint), client_options=options)
+def _client(service: str, credentials: Credentials | None, endpoint: str) -> Any:
+    options = {"api_endpoint": endpoint} if endpoint else None
+    return getattr(_library(), f"{service}Client")(credentials=identity(credentials, endpoint), client_options=options)
 
 
 @lru_cache(maxsize=32)
-def _identity(credentials: Credentials | None, endpoint: str | None) -> Any:
+def identity(credentials: Credentials | None, endpoint: str) -> Any:
     import google.auth.credentials
 
-    if endpoint and endpoint.lower().startswith("http://"):
+    if endpoint.lower().startswith("http://"):
         return google.auth.credentials.AnonymousCredentials()
     if credentials:
         return credentials()
@@ -171,13 +181,13 @@ def _problem_in(error: Any) -> Problem:
     return Problem({404: "notFound", 429: "rateLimitExceeded"}.get(error.code, f"HTTP_{error.code}"), error.message)
 
 
-def _deserves_another_try(state: tenacity.RetryCallState, changes: bool) -> bool:
+def _deserves_another_try(state: tenacity.RetryCallState, until_ready: bool) -> bool:
     error = state.outcome.exception() if state.outcome else None
     problem = error.problem if isinstance(error, RefusedError) else Problem("", "")
     # Rate limiting is a 403 and a lack of quota can be a 429, so the status says nothing.
     if problem.is_a("rateLimitExceeded", "userRateLimitExceeded"):
         limit = RATE_LIMIT_SECONDS
-    elif isinstance(error, UnreachableError) or (changes and problem.is_a("resourceNotReady")):
+    elif isinstance(error, UnreachableError) or (until_ready and problem.is_a("resourceNotReady")):
         limit = RETRY_SECONDS
     else:
         return False

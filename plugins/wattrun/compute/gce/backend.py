@@ -1,17 +1,20 @@
 """The `gce` backend."""
 
 import time
+from contextlib import suppress
+from functools import cache, partial
 
 from wattrun.compute.backend import Boot, CustomBoot, Observation
 from wattrun.compute.gce import ownership, removal, watch
-from wattrun.compute.gce.api import Api
+from wattrun.compute.gce.api import Api, UnreachableError
 from wattrun.compute.gce.bodies import group_body, template_body
 from wattrun.compute.gce.causes import most_decisive
-from wattrun.compute.gce.problems import Json, Problem, RefusedError, problems_of
+from wattrun.compute.gce.problems import Json, Problem, RefusedError, last_part, problems_of
 from wattrun.compute.gce.quota.holders import QuotaHolders
+from wattrun.compute.gce.quota.needs import Need, Quota, quotas_for
 from wattrun.errors import FatalError, WattrunError
-from wattrun.spec.machines import gpus_of
-from wattrun.spec.sections.compute import ComputeSpec
+from wattrun.spec.machines import disk_gb_of
+from wattrun.spec.sections.compute import ComputeSpec, region_of
 from wattrun.store.location import Credentials
 from wattrun.store.records.groups import Fault, Group
 
@@ -21,6 +24,9 @@ class GceBackend:
         self._compute = compute
         self._api = Api(compute.project or "", credentials)
         self._holders = QuotaHolders(self._api, compute)
+        self._removal = removal.Removal(self._api)
+        self._watch = cache(partial(watch.CreationWatch, self._api))
+        self._quotas = cache(self._read_quotas)
 
     def create(self, group: Group, boot: Boot) -> Group | Fault:
         try:
@@ -32,11 +38,11 @@ class GceBackend:
     def observe(self, group: Group, ready: frozenset[str] = frozenset()) -> Observation:
         members = watch.members_of(self._api, group)
         if not members:
-            insert = self._insert_of(group)
+            insert = watch.operation_of(self._api, group, group.operation)
             exists = members is not None or insert.get("status", "DONE") != "DONE"
             return Observation(exists, fault=self._fault(group, problems_of(insert)))
         vms = [watch.as_vm(name, member) for name, member in sorted(members.items())]
-        fault = self._fault(group, watch.creation_problems(self._api, group, members))
+        fault = self._fault(group, self._watch(group).problems(members) or self._queued_for_quota(group, members))
         if fault and fault.quota and self._holders.is_making_room(group, members):
             fault = None
         return Observation(True, watch.with_boot_failures(self._api, group, vms, ready), fault)
@@ -57,21 +63,28 @@ class GceBackend:
         self._remove(group, watch.members_of(self._api, group) or {}, vms)
 
     def delete(self, group: Group) -> bool:
-        return removal.remove_group(self._api, group) and removal.remove_template(self._api, group)
+        return self._removal.step(group)
 
     def groups(self, prefix: str = ownership.PREFIX) -> list[Group]:
-        found = ownership.templated_groups(self._api, prefix) + ownership.live_groups(self._api, prefix)
-        return list({(group.name, group.zone): group for group in found}.values())
+        return ownership.our_groups(self._api, prefix)
 
     def _create_template(self, group: Group, boot: Boot) -> None:
         theirs = None
         if isinstance(boot, CustomBoot) and boot.template:
             theirs = self._api.get("InstanceTemplates.get", instance_template=boot.template)["properties"]
-        body = template_body(self._compute, group, boot, time.time(), theirs)
+        compute = self._compute.model_copy(update={"disk_gb": max(disk_gb_of(self._compute), self._image_gb())})
+        body = template_body(compute, group, boot, time.time(), theirs)
         try:
             self._api.change("InstanceTemplates.insert", instance_template_resource=body)
         except RefusedError as refusal:
             self._adopt(refusal, group, "InstanceTemplates.get", instance_template=group.name)
+
+    def _image_gb(self) -> int:
+        """No disk can be smaller than its image. What else is wrong with an image, the insert will say."""
+        with suppress(RefusedError):
+            if self._compute.image and (image := find_image(self._api, self._compute.image)):
+                return int(image.get("diskSizeGb", 0))
+        return 0
 
     def _create_group(self, group: Group) -> Group:
         body = group_body(self._api.project, group)
@@ -81,9 +94,12 @@ class GceBackend:
             )
         except RefusedError as refusal:
             self._adopt(refusal, group, "InstanceGroupManagers.get", **watch.address(group))
-            operations = watch.operations_on(self._api, group.zone, f"instanceGroupManagers/{group.name}")
-            inserts = [op for op in operations if watch.verb_of(op) == "insert"]
-            insert = max(inserts, key=watch.started_at, default={})
+            insert = watch.recent_operations(self._api, group, "insert").get(group.name, [{}])[0]
+        except UnreachableError as error:
+            # The template was made, so it is the zone that is down. If the template can go, no group came of this.
+            with suppress(WattrunError):
+                removal.remove_template(self._api, group)
+            raise RefusedError(f"to create {group.name}", Problem("ZONE_UNREACHABLE", str(error))) from None
         return group.model_copy(update={"operation": insert.get("name")})
 
     def _adopt(self, refusal: RefusedError, group: Group, getter: str, **address: str) -> None:
@@ -95,11 +111,24 @@ class GceBackend:
                 "It has been left alone; remove it or start a new run."
             )
 
-    def _insert_of(self, group: Group) -> Json:
-        """The operation that made the group. Google forgets one after as little as an hour, which is no failure."""
-        if not group.operation:
-            return {}
-        return self._api.find("ZoneOperations.get", zone=group.zone, operation=group.operation) or {}
+    def _queued_for_quota(self, group: Group, members: dict[str, Json]) -> list[Problem]:
+        """Flex-start VMs that lack quota show no error, and look as if they were queueing for capacity."""
+        missing = [name for name, member in sorted(members.items()) if watch.is_missing(member)]
+        if self._compute.provisioning != "flex-start" or not missing:
+            return []
+        arrived = len(members) - len(missing)
+        return [
+            quota.exceeded_by(vm)
+            for quota in self._quotas(group)
+            for number, vm in enumerate(missing, arrived + 1)
+            if quota.limit is not None and number * quota.per_vm > quota.limit
+        ]
+
+    def _read_quotas(self, group: Group) -> list[Quota]:
+        with suppress(WattrunError):
+            read = partial(quotas_for, self._api, self._compute, group.machine_type)
+            return read(region_of(group.zone)) + read(None)
+        return []
 
     def _remove(self, group: Group, members: dict[str, Json], vms: list[str]) -> None:
         staying = [vm for vm in vms if vm in members and not watch.is_leaving(members[vm])]
@@ -118,7 +147,12 @@ class GceBackend:
                 raise
 
     def _fault(self, group: Group, problems: list[Problem]) -> Fault | None:
-        gpus = gpus_of(group.machine_type, self._compute)
-        needed = min(self._compute.min_size or group.size, group.size) * gpus.count if gpus else 0
-        fault = most_decisive(problems, needed)
+        fault = most_decisive(problems, Need(self._compute, group))
         return self._holders.name_other_run(fault, group) if fault and fault.quota and fault.shortage else fault
+
+
+def find_image(api: Api, path: str) -> Json | None:
+    project, name = path.partition("projects/")[2].partition("/")[0], last_part(path)
+    if "/family/" in path:
+        return api.find("Images.get_from_family", project=project, family=name)
+    return api.find("Images.get", project=project, image=name)

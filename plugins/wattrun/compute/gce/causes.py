@@ -7,6 +7,7 @@ from typing import get_args
 
 from wattrun.compute.gce.problems import Problem
 from wattrun.compute.gce.quota.faults import quota_fault
+from wattrun.compute.gce.quota.needs import Need
 from wattrun.store.records.groups import Fault, Scope
 
 BRIEF_WAIT_SECONDS = 60
@@ -56,6 +57,7 @@ _CAUSES = [
     Cause(_full_reservation, "zone", "Free the reservation's VMs, or enlarge it.", "reservation full", shortage=True),
     Cause(_when("^regionresourcepoolexhausted"), "region_machine_type", _MORE_PLACES, shortage=True),
     Cause(_when("poolexhausted|insufficientcapacity|capacityinsufficient"), "zone", _MORE_PLACES, shortage=True),
+    Cause(_when("^zoneunreachable"), "whole_zone", "Try again, or add zones.", patience=BRIEF_WAIT_SECONDS),
     Cause(_when("^ipspaceexhausted"), "region", "Widen the subnet's range, or add zones in other regions."),
     Cause(is_closed_zone, "whole_zone", "Check the zone's name in compute.zones.", "unknown or closed zone"),
     Cause(_when("", r"constraints/gcp\.resourceLocations"), "region", "Use zones that your organisation allows."),
@@ -79,9 +81,9 @@ _CAUSES = [
 ]
 
 
-def classify(problem: Problem, gpus_needed: float = 0) -> Fault:
+def classify(problem: Problem, need: Need | None = None) -> Fault:
     if "quota" in problem.code.lower():
-        return quota_fault(problem, gpus_needed)
+        return quota_fault(problem, need)
     cause = next(cause for cause in _CAUSES if cause.matches(problem))
     listed = problem.details.get("errorInfo", {}).get("metadatas", {}).get("zonesAvailable", "")
     # Two of the three channels carry no details, but their message can name the zones too.
@@ -98,12 +100,12 @@ def classify(problem: Problem, gpus_needed: float = 0) -> Fault:
     )
 
 
-def most_decisive(problems: Sequence[Problem], gpus_needed: float = 0) -> Fault | None:
+def most_decisive(problems: Sequence[Problem], need: Need | None = None) -> Fault | None:
     """One fault for all that went wrong: a known cause before an unknown, then the widest, then the first."""
     if not problems:
         return None
     fault = max(
-        (classify(problem, gpus_needed) for problem in problems),
+        (classify(problem, need) for problem in problems),
         key=lambda fault: (not fault.patience, get_args(Scope).index(fault.rules_out), not fault.shortage),
     )
     return fault.model_copy(update={"vms": sorted({problem.vm for problem in problems if problem.vm})})

@@ -35,19 +35,7 @@ def belongs_to(resource: Json, group: Group) -> bool:
     return marked is not None and (marked.owner, marked.zone) == (group.owner, group.zone)
 
 
-def live_groups(api: Api, prefix: str = PREFIX) -> list[Group]:
-    pages = api.pages("InstanceGroupManagers.aggregated_list", filter=_named(prefix))
-    scopes = [scope for page in pages for scope in page.get("items", {}).values()]
-    return _ours([manager for scope in scopes for manager in scope.get("instanceGroupManagers", [])])
-
-
-def templated_groups(api: Api, prefix: str) -> list[Group]:
-    return _ours(api.items("InstanceTemplates.list", filter=_named(prefix)))
-
-
-def _named(prefix: str) -> str:
-    return f'name eq "{prefix}.*"'
-
-
-def _ours(resources: list[Json]) -> list[Group]:
-    return [group for resource in resources if (group := marked_group(resource))]
+def our_groups(api: Api, prefix: str = PREFIX) -> list[Group]:
+    """By their templates, which are made first and go last. Unlike a list of groups, this needs no zone to answer."""
+    templates = api.items("InstanceTemplates.list", filter=f'name eq "{prefix}.*"')
+    return [group for template in templates if (group := marked_group(template))]

@@ -2,18 +2,26 @@
 
 import random
 import re
-from dataclasses import replace
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import islice
 
 from wattrun.compute.backend import Vm
 from wattrun.compute.gce.api import Api
 from wattrun.compute.gce.causes import is_closed_zone
 from wattrun.compute.gce.problems import Json, Problem, RefusedError, last_part, problems_of
+from wattrun.errors import WattrunError
 from wattrun.store.records.groups import Group
 
 SERIAL_READS = 8
 """Per look. A larger group is sampled, and a failed VM lingers for long enough to be drawn."""
 SERIAL_BYTES = 65536
+LIST_PAUSE_SECONDS = 2
+"""Between listings of a zone's operations, while a stockout is likely to show."""
+STOCKOUT_SECONDS = 120
+LATER_LIST_PAUSE_SECONDS = 30
 
 _CREATING = {"CREATING", "CREATING_WITHOUT_RETRIES", "RECREATING"}
 _LEAVING = {"DELETING", "ABANDONING"}
@@ -34,13 +42,13 @@ def members_of(api: Api, group: Group) -> dict[str, Json] | None:
     """The group's managed instances by name, or None if there is no such group."""
     try:
         members = api.items("InstanceGroupManagers.list_managed_instances", "managedInstances", **address(group))
+        return {member.get("name") or last_part(member["instance"]): member for member in members}
     except RefusedError as refusal:
         if is_absence(refusal):
             return None
         if refusal.problem.is_a("resourceNotReady"):
             return {}
         raise
-    return {member.get("name") or last_part(member["instance"]): member for member in members}
 
 
 def is_leaving(member: Json) -> bool:
@@ -57,38 +65,66 @@ def as_vm(name: str, member: Json) -> Vm:
     return Vm(name, "pending" if coming else "stopped")
 
 
-def operations_on(api: Api, zone: str, target: str) -> list[Json]:
-    """The zone's operations whose target's link ends with this pattern."""
-    return api.items("ZoneOperations.list", zone=zone, filter=f'targetLink eq ".*/{target}"')
+def is_missing(member: Json) -> bool:
+    return as_vm("", member).state == "pending" and member.get("instanceStatus") != "STAGING"
 
 
-def creation_problems(api: Api, group: Group, members: dict[str, Json]) -> list[Problem]:
-    """Why VMs are still missing, richest account first. Errors outlive their cause, so only such VMs' count."""
-    missing = {
-        name: member
-        for name, member in members.items()
-        if as_vm(name, member).state == "pending" and member.get("instanceStatus") != "STAGING"
-    }
-    if not missing:
-        return []
-    inserts = [op for op in operations_on(api, group.zone, f"instances/{group.name}-.*") if _is_insert(op)]
-    newest = {last_part(op["targetLink"]): op for op in sorted(inserts, key=started_at)}
-    problems = [problem for name in missing for problem in problems_of(newest.get(name, {}), name)]
-    for name, member in missing.items():
-        errors = member.get("lastAttempt", {}).get("errors", {}).get("errors", [])
-        problems += [Problem.from_error(error, name) for error in errors]
-    if unexplained := missing.keys() - {problem.vm for problem in problems}:
-        problems += _logged_problems(api, group, unexplained, whole_group=len(missing) == len(members))
-    return problems
+def operation_of(api: Api, group: Group, name: str | None) -> Json:
+    """Empty if there is none. Google forgets an operation after as little as an hour, which is no failure."""
+    return (name and api.find("ZoneOperations.get", zone=group.zone, operation=name)) or {}
 
 
-def verb_of(operation: Json) -> str:
-    """A VM's operations say `insert` where a group's say `compute.instanceGroupManagers.insert`."""
-    return str(operation.get("operationType", "")).rpartition(".")[2]
+def recent_operations(api: Api, group: Group, verb: str) -> dict[str, list[Json]]:
+    """Those on the group and its VMs, by name and newest first. Nothing may depend on them: a refusal gives none."""
+    # A filter would count every operation that it passes over against a fixed quota, which a busy project can use up.
+    most, found = min(500, 100 + group.size), dict[str, list[Json]]()
+    newest = api.once.items("ZoneOperations.list", zone=group.zone, order_by="creationTimestamp desc", max_results=most)
+    with suppress(WattrunError):
+        for operation in islice(newest, most):
+            target = last_part(operation.get("targetLink", ""))
+            # A VM's operations say `insert` where a group's say `compute.instanceGroupManagers.insert`.
+            if target.startswith(group.name) and operation.get("operationType", "").rpartition(".")[2] == verb:
+                found.setdefault(target, []).append(operation)
+    return found
 
 
-def started_at(operation: Json) -> datetime:
-    return datetime.fromisoformat(operation["insertTime"])
+@dataclass
+class CreationWatch:
+    """Why a group's VMs are still missing."""
+
+    api: Api
+    group: Group
+    _inserts: dict[str, list[Json]] = field(default_factory=dict)
+    _codes: set[str] = field(default_factory=set)
+    _since: float = field(default_factory=time.monotonic)
+    _list_at: float = 0
+
+    def problems(self, members: dict[str, Json]) -> list[Problem]:
+        """The richest account first. Errors outlive their cause, so only those of missing VMs count."""
+        missing = {name: member for name, member in members.items() if is_missing(member)}
+        if not missing:
+            return []
+        plain = [
+            Problem.from_error(error, name)
+            for name, member in missing.items()
+            for error in member.get("lastAttempt", {}).get("errors", {}).get("errors", [])
+        ]
+        if unexplained := missing.keys() - {problem.vm for problem in plain}:
+            plain += _logged_problems(self.api, self.group, unexplained, whole_group=len(missing) == len(members))
+        self._list_sparingly({problem.code for problem in plain})
+        return [problem for name in missing for problem in self._of_last_insert(name)] + plain
+
+    def _list_sparingly(self, codes: set[str]) -> None:
+        """A new kind of error is looked up at once, because only its operation says which zones have room."""
+        now = time.monotonic()
+        if now >= self._list_at or not codes <= self._codes:
+            self._inserts = recent_operations(self.api, self.group, "insert")
+            self._codes |= codes
+            early = now < self._since + STOCKOUT_SECONDS
+            self._list_at = now + (LIST_PAUSE_SECONDS if early else LATER_LIST_PAUSE_SECONDS)
+
+    def _of_last_insert(self, vm: str) -> list[Problem]:
+        return problems_of(next((op for op in self._inserts.get(vm, []) if op["status"] == "DONE"), {}), vm)
 
 
 def with_boot_failures(api: Api, group: Group, vms: list[Vm], ready: frozenset[str]) -> list[Vm]:
@@ -97,13 +133,9 @@ def with_boot_failures(api: Api, group: Group, vms: list[Vm], ready: frozenset[s
     return [replace(vm, boot_failure=_boot_failure(api, group, vm.name)) if vm.name in drawn else vm for vm in vms]
 
 
-def _is_insert(operation: Json) -> bool:
-    return operation["status"] == "DONE" and verb_of(operation) == "insert"
-
-
 def _logged_problems(api: Api, group: Group, names: set[str], whole_group: bool) -> list[Problem]:
     try:
-        entries = api.items("InstanceGroupManagers.list_errors", **address(group))
+        entries = list(api.items("InstanceGroupManagers.list_errors", **address(group)))
     except RefusedError as refusal:
         if is_absence(refusal):
             return []

@@ -1,1 +1,1 @@
-"""Quota: what an error about it means, and who holds it."""
+"""Quota: what a run needs, what an error about it means, and who holds it."""

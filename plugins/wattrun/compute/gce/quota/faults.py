@@ -3,10 +3,13 @@
 import re
 
 from wattrun.compute.gce.problems import Problem, last_part
+from wattrun.compute.gce.quota.needs import Need
 from wattrun.store.records.groups import Fault, Scope
 
+_OTHER_WAYS = {"_GB": " or compute.disk_gb", "_ADDRESSES": ", or set compute.external_ip to false"}
 
-def quota_fault(problem: Problem, gpus_needed: float) -> Fault:
+
+def quota_fault(problem: Problem, need: Need | None) -> Fault:
     """Read the error's details, or its message where the channel carries nothing else."""
     info = problem.details.get("quotaInfo", {})
     named = re.search(r"Quota '([\w-]+)'", problem.message)
@@ -21,9 +24,12 @@ def quota_fault(problem: Problem, gpus_needed: float) -> Fault:
         scope = "everything"
     elif "zone" in where:
         scope = "zone"
+    elif metric == "IN_USE_ADDRESSES":
+        scope = "region"
     else:
         scope = "region_gpu" if "GPU" in metric else "region_machine_type"
-    never_enough = limit is not None and (limit == 0 or ("GPU" in metric and limit < gpus_needed))
+    never_enough = limit is not None and (limit == 0 or (need is not None and limit < need.of(metric, scope)))
+    other_way = next((way for ending, way in _OTHER_WAYS.items() if metric.endswith(ending)), "")
     located = where.get("zone") or where.get("region")
     return Fault(
         code=problem.code,
@@ -33,5 +39,5 @@ def quota_fault(problem: Problem, gpus_needed: float) -> Fault:
         quota=metric or "unnamed",
         detail=", ".join(filter(None, [metric, "" if limit is None else f"limit {limit:g}"])),
         advice=" ".join(filter(None, ["Ask for more", metric, "quota", located and f"in {located}"]))
-        + ", or lower compute.size.",
+        + f", or lower compute.size{other_way}.",
     )

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from wattrun.compute.gce.api import Api
-from wattrun.compute.gce.ownership import live_groups
+from wattrun.compute.gce.ownership import our_groups
 from wattrun.compute.gce.problems import Json
 from wattrun.compute.gce.watch import is_leaving, members_of
 from wattrun.errors import WattrunError
@@ -47,10 +47,10 @@ class QuotaHolders:
         return fault.model_copy(update={"patience": OTHER_RUN_SECONDS, "advice": advice})
 
     def _find(self, fault: Fault, group: Group) -> Group | None:
-        for other in live_groups(self._api):
+        for other in our_groups(self._api):
             if other.owner != group.owner and self._shares(fault, group, other):
                 with suppress(WattrunError):
-                    if any(map(_holds_quota, (members_of(self._api, other) or {}).values())):
+                    if any(map(_holds_quota, (members_of(self._api.once, other) or {}).values())):
                         return other
         return None
 
