@@ -2,7 +2,7 @@
 name: wattrun
 
 x-airflow: &airflow
-  build: .
+  build: {context: ., target: airflow}
   init: true
   restart: unless-stopped
   environment:

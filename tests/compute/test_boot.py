@@ -1,22 +1,30 @@
 """The real startup script, with only the machine-level commands substituted."""
 
+import hashlib
 import json
+import re
+import shutil
 import subprocess
 import sys
 import time
 import tomllib
-from importlib.resources import files
+import zipfile
 from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.support.groups import gce_backend, make_group, running_group, worker_boot
+from tests.support.compute_standin.guest import BOOT
+from tests.support.compute_standin.mirror import Mirror
+from tests.support.experiments import ids_of, run_summary, text_experiment, write_experiment
+from tests.support.groups import cloud_settings, gce_backend, make_group, running_group, worker_boot
 from tests.support.waiting import wait_until
 from wattrun.compute.backend import CustomBoot
 
-GCE = files("wattrun.compute.gce")
+CHECKOUT = Path(__file__).parents[2]
+PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+MASK = "systemctl mask --now --no-block apt-daily.timer apt-daily-upgrade.timer"
 
 
 def boot(with_, **fields):
@@ -31,27 +39,33 @@ def powered_off(cloud, vm):
     return wait_until(lambda: cloud.vms()[vm] == "TERMINATED")
 
 
-def test_the_script_is_shellcheck_clean():
-    checked = subprocess.run([Path(sys.executable).with_name("shellcheck"), GCE / "startup.sh"], capture_output=True)
+def test_the_scripts_are_shellcheck_clean():
+    checked = subprocess.run([Path(sys.executable).with_name("shellcheck"), *BOOT.glob("*.sh")], capture_output=True)
     assert (checked.returncode, checked.stdout) == (0, b"")
 
 
 @pytest.mark.parametrize("runtime", ["cpu", "gpu"])
 def test_the_workers_pins_satisfy_the_projects_requirements(runtime):
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    pins = dict(line.split("==") for line in (GCE / f"requirements-{runtime}.txt").read_text().split())
-    for wanted in map(Requirement, [*project["dependencies"], "gcsfs", *project["optional-dependencies"][runtime]]):
-        assert pins[canonicalize_name(wanted.name)] in wanted.specifier
+    project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
+    heading, *lines = (BOOT / f"requirements-{runtime}.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines)
+    assert heading == f"# Python {PYTHON}"
+    assert set(re.findall(r"^[\w-]+", (BOOT / "requirements.in").read_text(), re.MULTILINE)) <= pins.keys()
+    extras = project["optional-dependencies"]
+    for wanted in map(Requirement, [*project["dependencies"], *extras["gce"], *extras[runtime]]):
+        if pin := pins.get(canonicalize_name(wanted.name)):
+            assert pin in wanted.specifier, "Run: make pins"
     assert len(pins.keys() & {"onnxruntime", "onnxruntime-gpu"}) == 1
 
 
 def test_it_arms_the_power_off_then_installs_runs_the_worker_and_powers_off(compute_engine, gcs):
-    awkward = f"{gcs}/it's a $(touch x) run"
+    awkward = f"{gcs}/it's a $(touch x) ${{HOME}} $$ run"
     deadline = int(time.time()) + 600
     _, (vm,) = boot(worker_boot(awkward, "import json, sys; print(json.dumps(sys.argv[1:]))"), deadline=deadline)
     powered_off(compute_engine, vm)
     commands = compute_engine.commands(vm)
-    assert commands[0] == "shutdown --poweroff +10"
+    assert commands[:2] == [MASK, "shutdown --poweroff +10"]
+    assert f"--python {PYTHON} " in commands[2]
     assert commands[-1].endswith("requirements-gpu.txt")
     *arguments, booted = json.loads(compute_engine.serial(vm).splitlines()[-1].partition("startup-script: ")[2])
     assert arguments == [awkward, "--vm", vm, "--deadline", str(deadline), "--booted"]
@@ -62,7 +76,7 @@ def test_a_matching_image_skips_the_install(compute_engine, gcs):
     compute_engine.settings.prebuilt = True
     _, (vm,) = boot(worker_boot(gcs, "print('at work')"), machine_type="n2-standard-4")
     powered_off(compute_engine, vm)
-    assert compute_engine.commands(vm) == ["shutdown --poweroff +60"]
+    assert compute_engine.commands(vm) == [MASK, "shutdown --poweroff +60"]
     assert "at work" in compute_engine.serial(vm)
 
 
@@ -81,8 +95,8 @@ def test_code_with_the_wrong_hash_is_never_run(compute_engine, gcs):
     assert "at work" not in compute_engine.serial(vm)
 
 
-def test_a_failed_install_shows_its_cause(compute_engine, gcs):
-    compute_engine.settings.guest_env["VM_OFFLINE"] = "1"
+def test_a_failed_install_shows_its_cause_even_if_syslog_never_reaches_the_console(compute_engine, gcs):
+    compute_engine.settings.guest_env |= {"VM_OFFLINE": "1", "VM_NO_SYSLOG": "1"}
     group, _ = boot(worker_boot(gcs, ""))
     assert failure_of(group).startswith("installing the worker's requirements (exit 100): Could not connect")
 
@@ -120,3 +134,68 @@ def test_a_users_script_keeps_its_spot_vm_until_the_in_guest_deadline(compute_en
 def test_a_users_script_that_fails_shows_its_cause(compute_engine):
     group, _ = boot(CustomBoot(startup_script="echo no licence >&2; exit 7"))
     assert failure_of(group) == "running the startup script (exit 7): no licence"
+
+
+@pytest.fixture
+def mirror(compute_engine, tmp_path):
+    (tmp_path / "mirror").mkdir()
+    with Mirror(tmp_path / "mirror") as mirror:
+        compute_engine.settings.guest_env |= mirror.guest_env
+        yield mirror
+
+
+def offer_a_small_uv(mirror, folder):
+    """A wheel whose `uv` is the stand-in's. Returns its checksum."""
+    script = zipfile.ZipInfo("uv-1.data/scripts/uv")
+    script.external_attr = 0o100755 << 16
+    with zipfile.ZipFile(wheel := folder / "uv-1-py3-none-any.whl", "w") as zipped:
+        zipped.writestr(script, '#!/bin/sh\nexec fake-uv "$@"\n')
+        zipped.writestr("uv-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: uv\nVersion: 1\n")
+        zipped.writestr("uv-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        zipped.writestr("uv-1.dist-info/RECORD", "")
+    checksum = hashlib.sha256(wheel.read_bytes()).hexdigest()
+    mirror.add_wheel("uv", wheel)
+    return checksum
+
+
+def test_the_install_outlasts_a_mirror_that_fails_twice(compute_engine, gcs, mirror, tmp_path):
+    pin = f"uv==1 --hash=sha256:{offer_a_small_uv(mirror, tmp_path)}"
+    _, (vm,) = boot(worker_boot(gcs, "print('at work')", uv_pin=pin))
+    wait_until(lambda: "at work" in compute_engine.serial(vm), seconds=90)
+    assert mirror.answers["uv"] == [504, 504, 200, 200]
+
+
+def test_a_uv_with_the_wrong_checksum_is_never_run(compute_engine, gcs, mirror, tmp_path):
+    checksum = offer_a_small_uv(mirror, tmp_path)
+    group, (vm,) = boot(worker_boot(gcs, "", uv_pin=f"uv==1 --hash=sha256:{'0' * 64}"))
+    assert checksum in failure_of(group)
+    assert compute_engine.commands(vm) == [MASK, "shutdown --poweroff +60"]
+
+
+@pytest.mark.opt_in
+@pytest.mark.timeout(900)
+@pytest.mark.skipif(bool(shutil.which(f"python{PYTHON}", path="/usr/bin")), reason="the VM would find this Python")
+def test_a_bare_image_gets_its_python_from_a_failing_mirror_and_runs_an_experiment(
+    compute_engine, gcs, mirror, tmp_path
+):
+    """Real pip, uv, Python, pins and worker. Filling the mirror downloads the wheels."""
+    mirror.download("uv", BOOT / "uv.txt")
+    mirror.download("wheels", BOOT / "requirements-cpu.txt")
+    mirror.add_this_python()
+    summary = run_summary(write_experiment(tmp_path, text_experiment(tmp_path, **cloud_settings(gcs, size=1))))
+    assert ids_of(summary) == list(range(300))
+    assert mirror.answers["python"] == [504, 504, 200]
+    assert [mirror.answers[part][:3] for part in ("uv", "wheels")] == [[504, 504, 200]] * 2
+    assert compute_engine.left() == []
+
+
+def test_a_worker_can_load_a_text_pipeline_that_needs_the_english_locale(compute_engine, gcs):
+    program = """
+import onnx.parser, onnxruntime
+model = onnx.parser.parse_model('''<ir_version: 8, opset_import: ["": 17]> lower (string[1] x) => (string[1] y) {
+  y = StringNormalizer<case_change_action="LOWER", locale="en_US.UTF-8">(x) }''')
+print(ascii(onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": ["CAF\\xc9"]})[0][0]))
+"""
+    _, (vm,) = boot(worker_boot(gcs, program))
+    powered_off(compute_engine, vm)
+    assert r"'caf\xe9'" in compute_engine.serial(vm)

@@ -4,8 +4,9 @@ import hashlib
 import io
 import time
 import zipfile
-from importlib.resources import files
+from importlib.metadata import distribution
 
+from tests.support.compute_standin.guest import BOOT
 from tests.support.waiting import wait_until
 from wattrun.compute.backend import CustomBoot, WorkerBoot
 from wattrun.compute.gce.backend import GceBackend
@@ -61,14 +62,19 @@ def finish_search(search):
     return [attempt.group.zone for attempt in search.attempts], message
 
 
-def worker_boot(folder_uri, program):
-    """Stage a code archive whose worker is `program`, with the real requirements beside it."""
+def worker_boot(folder_uri, program, uv_pin=None):
+    """Stage a code archive whose worker is `program`, with the real installer and pins beside it. `uv_pin` adds pip."""
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as zipped:
         zipped.writestr("wattrun/__init__.py", "")
         zipped.writestr("wattrun/worker.py", program)
-        for name in ("requirements-cpu.txt", "requirements-gpu.txt"):
-            zipped.writestr(f"wattrun/compute/gce/{name}", files("wattrun.compute.gce").joinpath(name).read_bytes())
+        for file in BOOT.iterdir():
+            text = uv_pin if uv_pin and file.name == "uv.txt" else file.read_text()
+            zipped.writestr(f"wattrun/compute/gce/boot/{file.name}", text)
+        if uv_pin:
+            for file in distribution("pip").files:
+                if file.parts[0] == "pip" and file.suffix != ".pyc":
+                    zipped.write(file.locate(), file)
     code = Location(f"{folder_uri}/code.zip")
     code.write_bytes(archive.getvalue(), "application/zip")
     return WorkerBoot(run_uri=folder_uri, code_uri=code.uri, code_hash=hashlib.sha256(archive.getvalue()).hexdigest())

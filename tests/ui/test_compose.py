@@ -21,3 +21,8 @@ def test_no_secret_has_a_default():
     settings = {name: value for service in SERVICES.values() for name, value in service["environment"].items()}
     secrets = [value for name, value in settings.items() if name.endswith(("_KEY", "_SECRET", "_PASSWORD"))]
     assert [bool(re.fullmatch(r"\$\{\w+:\?.*\}", value)) for value in secrets] == [True] * 4
+
+
+def test_the_images_have_the_projects_python():
+    versions = re.findall(r"^FROM python:([\d.]+)", (CHECKOUT / "Dockerfile").read_text(), re.MULTILINE)
+    assert versions == (CHECKOUT / ".python-version").read_text().split()

@@ -14,7 +14,7 @@ from wattrun.spec.machines import boot_disk_type, gpus_of
 from wattrun.spec.sections.compute import ComputeSpec, region_of
 from wattrun.store.records.groups import Group
 
-# Both have Python 3.12. The first has the NVIDIA driver too, and CUDA arrives with onnxruntime-gpu.
+# The first has the NVIDIA driver, and CUDA arrives with onnxruntime-gpu.
 GPU_IMAGE = "projects/ubuntu-os-accelerator-images/global/images/family/ubuntu-accelerator-2404-amd64-with-nvidia-580"
 CPU_IMAGE = "projects/ubuntu-os-cloud/global/images/family/ubuntu-2404-lts-amd64"
 
@@ -128,7 +128,7 @@ def _scheduling(compute: ComputeSpec, group: Group, now: float, given: Json) -> 
 def _metadata(compute: ComputeSpec, group: Group, boot: Boot, their_script: str) -> dict[str, str]:
     """Settings travel beside the script and never in it, so no text of the user's is read as shell."""
     common = {
-        "startup-script": files(__package__).joinpath("startup.sh").read_text(),
+        "startup-script": files(__package__).joinpath("boot/startup.sh").read_text(),
         "wattrun-deadline": str(math.floor(group.deadline)),
     }
     if not isinstance(boot, WorkerBoot):

@@ -11,17 +11,20 @@ output=/dev/null
 finish() {
   local status=$?
   set +e
-  if ((status != 0)); then
-    echo "WATTRUN FAILED: $step (exit $status): $(grep . "$output" | tail -n 4 | tr -s '\r\n' '  ' | tail -c 900)"
+  # A preemption is not a failed boot.
+  if ((status != 0)) && [[ $(systemctl is-system-running) != stopping ]]; then
+    echo "WATTRUN FAILED: $step (exit $status): $(grep . "$output" | tail -n 4 | tr -s '\r\n' '  ' | tail -c 900)" |
+      tee -p --append "${WATTRUN_SERIAL:-/dev/ttyS0}"
     sleep "$linger"
   fi
   poweroff
 }
 trap finish EXIT
-# A preemption is not a failed boot.
-trap 'exit 0' TERM
 
-fetch() { curl --silent --show-error --connect-timeout 5 --max-time 120 --retry 2 "$@"; }
+# An automatic upgrade can replace the NVIDIA libraries under the loaded driver. Not every image has these timers.
+systemctl mask --now --no-block apt-daily.timer apt-daily-upgrade.timer || true
+
+fetch() { curl --silent --show-error --connect-timeout 5 --max-time 120 --retry 4 --retry-connrefused "$@"; }
 metadata() {
   fetch --fail --noproxy '*' --header "Metadata-Flavor: Google" \
     "http://${GCE_METADATA_HOST:-metadata.google.internal}/computeMetadata/v1/instance/$1"
@@ -33,7 +36,7 @@ doing() {
   step=$1
   shift
   echo "wattrun: $step"
-  "$@" 2>&1 | (trap '' TERM && exec tee "$output")
+  "$@" 2>&1 | (trap '' TERM && exec tee -p "$output")
 }
 
 download() {
@@ -52,21 +55,6 @@ unpack() {
   sha256sum --check --quiet <<<"$(setting code-hash)  code.zip"
   rm -rf code
   python3 -m zipfile --extract code.zip code
-}
-
-install() {
-  python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("the image needs Python 3.11 or newer")'
-  if ! python3 -c 'import ensurepip' 2>/dev/null; then
-    export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
-    # A new VM's own first update may hold the lock.
-    refresh() { apt-get --quiet --error-on=any -o Acquire::http::Timeout=10 update; }
-    refresh || { sleep 20 && refresh; }
-    apt-get --quiet --yes -o DPkg::Lock::Timeout=180 install python3-venv
-  fi
-  python3 -m venv --clear venv
-  venv/bin/python -m pip install --quiet --retries 2 --timeout 10 'uv~=0.14.0'
-  venv/bin/python -m uv pip install --no-cache --python venv/bin/python --requirement "$1"
-  cp "$1" venv/requirements.txt
 }
 
 deadline=$(setting deadline)
@@ -97,10 +85,14 @@ output=$home/step.log
 
 doing "fetching the code from the store" download
 doing "verifying the code" unpack
-requirements=code/wattrun/compute/gce/requirements-$runtime.txt
-cmp --silent "$requirements" venv/requirements.txt || doing "installing the worker's requirements" install "$requirements"
+boot=code/wattrun/compute/gce/boot
+# The archive brings pip, which the image lacks.
+cmp --silent "$boot/requirements-$runtime.txt" venv/requirements.txt ||
+  doing "installing the worker's requirements" env PYTHONPATH="$home/code" bash "$boot/install.sh" "$runtime"
 
 run_uri=$(setting run-uri)
 vm=$(metadata name)
-doing "running the worker" env PYTHONPATH="$home/code" PYTHONUNBUFFERED=1 \
-  venv/bin/python -m wattrun.worker "$run_uri" --vm "$vm" --deadline "$deadline" --booted "$booted"
+# Only a unit of its own gets SIGTERM at a preemption, and before the network goes down. systemd reads $$ as $.
+doing "running the worker" systemd-run --unit wattrun-worker --quiet --collect --wait --pipe --same-dir \
+  --property After=network-online.target --setenv PYTHONPATH="$home/code" --setenv PYTHONUNBUFFERED=1 \
+  "$home/venv/bin/python" -m wattrun.worker "${run_uri//\$/\$\$}" --vm "$vm" --deadline "$deadline" --booted "$booted"
