@@ -61,14 +61,14 @@ def test_the_workers_pins_satisfy_the_projects_requirements(runtime):
 def test_it_arms_the_power_off_then_installs_runs_the_worker_and_powers_off(compute_engine, gcs):
     awkward = f"{gcs}/it's a $(touch x) ${{HOME}} $$ run"
     deadline = int(time.time()) + 600
-    _, (vm,) = boot(worker_boot(awkward, "import json, sys; print(json.dumps(sys.argv[1:]))"), deadline=deadline)
+    group, (vm,) = boot(worker_boot(awkward, "import json, sys; print(json.dumps(sys.argv[1:]))"), deadline=deadline)
     powered_off(compute_engine, vm)
     commands = compute_engine.commands(vm)
     assert commands[:2] == [MASK, "shutdown --poweroff +10"]
     assert f"--python {PYTHON} " in commands[2]
     assert commands[-1].endswith("requirements-gpu.txt")
     *arguments, booted = json.loads(compute_engine.serial(vm).splitlines()[-1].partition("startup-script: ")[2])
-    assert arguments == [awkward, "--vm", vm, "--deadline", str(deadline), "--booted"]
+    assert arguments == [awkward, "--group", group.name, "--vm", vm, "--deadline", str(deadline), "--booted"]
     assert deadline - 602 <= int(booted) <= time.time()
 
 

@@ -76,10 +76,10 @@ def test_spot_stops_and_has_no_time_limit(cloud):
     }
 
 
-@pytest.mark.parametrize(("run_time", "seconds"), [("3h", "10800"), ("1m", "600")])
-def test_flex_start_takes_a_run_duration_of_at_least_ten_minutes(cloud, run_time, seconds):
+@pytest.mark.parametrize(("run_time", "seconds"), [("30m", 1800), ("3h", 3600), ("1m", 600)])
+def test_flex_start_runs_for_at_least_ten_minutes_and_no_longer_than_the_time_left(cloud, run_time, seconds):
     made = properties_for(cloud, provisioning="flex-start", max_run_time=run_time)
-    assert made["scheduling"]["maxRunDuration"] == {"seconds": seconds}
+    assert int(made["scheduling"]["maxRunDuration"]["seconds"]) == pytest.approx(seconds, abs=10)
 
 
 def test_network_account_labels_and_reservation_reach_the_template(cloud):

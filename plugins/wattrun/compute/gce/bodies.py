@@ -118,7 +118,7 @@ def _scheduling(compute: ComputeSpec, group: Group, now: float, given: Json) -> 
         }
     kept |= {"provisioningModel": model or "STANDARD", "instanceTerminationAction": "DELETE"}
     if model == "FLEX_START":
-        seconds = max(600, round(compute.max_run_time.total_seconds()))
+        seconds = max(600, round(min(compute.max_run_time.total_seconds(), group.deadline - now)))
         return kept | {"onHostMaintenance": "TERMINATE", "maxRunDuration": {"seconds": str(seconds)}}
     # Unlike a duration, a time also stops an orphaned group from winning capacity days later. Google wants 30 s notice.
     end = datetime.fromtimestamp(math.ceil(max(group.deadline, now + 60)), UTC)
@@ -138,6 +138,7 @@ def _metadata(compute: ComputeSpec, group: Group, boot: Boot, their_script: str)
     storage = os.environ.get("STORAGE_EMULATOR_HOST") or "https://storage.googleapis.com"
     return common | {
         "wattrun-runtime": "gpu" if gpus_of(group.machine_type, compute) else "cpu",
+        "wattrun-group": group.name,
         "wattrun-run-uri": boot.run_uri,
         "wattrun-code-url": f"{storage.rstrip('/')}/download/storage/v1/b/{bucket}/o/{quote(name, safe='')}?alt=media",
         "wattrun-code-hash": boot.code_hash,

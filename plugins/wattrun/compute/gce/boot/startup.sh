@@ -91,8 +91,10 @@ cmp --silent "$boot/requirements-$runtime.txt" venv/requirements.txt ||
   doing "installing the worker's requirements" env PYTHONPATH="$home/code" bash "$boot/install.sh" "$runtime"
 
 run_uri=$(setting run-uri)
+group=$(setting group)
 vm=$(metadata name)
 # Only a unit of its own gets SIGTERM at a preemption, and before the network goes down. systemd reads $$ as $.
 doing "running the worker" systemd-run --unit wattrun-worker --quiet --collect --wait --pipe --same-dir \
   --property After=network-online.target --setenv PYTHONPATH="$home/code" --setenv PYTHONUNBUFFERED=1 \
-  "$home/venv/bin/python" -m wattrun.worker "${run_uri//\$/\$\$}" --vm "$vm" --deadline "$deadline" --booted "$booted"
+  "$home/venv/bin/python" -m wattrun.worker "${run_uri//\$/\$\$}" \
+  --group "$group" --vm "$vm" --deadline "$deadline" --booted "$booted"
