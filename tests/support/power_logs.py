@@ -16,7 +16,7 @@ def smi_stamp(seconds):
 
 
 def smi_lines(samples):
-    return ["timestamp, power.draw [W]", *(f"{smi_stamp(seconds)}, {watts:.2f} W" for seconds, watts in samples)]
+    return ["timestamp, index, power.draw [W]", *(f"{smi_stamp(t)}, 0, {watts:.2f} W" for t, watts in samples)]
 
 
 def aipowermeter_line(seconds, **metrics):

@@ -15,6 +15,8 @@ from wattrun.errors import InputError, WattrunError, describe
 if TYPE_CHECKING:
     from rich.table import Table
 
+    from wattrun.energy.logs.stated import Stated
+
 # More would gain little beside start-up, and each takes memory.
 MAX_PROCESSES = 3
 
@@ -27,23 +29,42 @@ def energy(
     interval: Annotated[
         float | None, typer.Option(metavar="SECONDS", help="The time between samples, in logs that hold no times.")
     ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The time column of a table of no known format.")
+    ] = None,
+    power: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CHANNEL=COLUMN", help="Its power column, as in gpu=draw or gpu1=draw:mW. Repeat for more."
+        ),
+    ] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that says which device a row is about.")
+    ] = None,
+    gpus: Annotated[
+        int | None, typer.Option(metavar="N", help="How many GPUs take turns in rows that do not name them.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print a row for each log and channel.")] = False,
 ) -> None:
-    """Summarise power logs from AIPowerMeter, nvidia-smi (CSV or dmon) and CodeCarbon."""
+    """Summarise power logs from AIPowerMeter, nvidia-smi, dcgmi, Weights & Biases and CodeCarbon, or any table."""
     # Nothing here multiplies matrices, and starting a thread for each core slows numpy's import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from wattrun.energy.logs.summary import check_options, summarize_power_log
+    from wattrun.energy.logs.stated import Stated, check_range
+    from wattrun.energy.logs.summary import read_log
     from wattrun.report.csv_export import to_csv
 
     if as_json and as_csv:
         raise InputError("Give --json or --csv, not both.")
-    check_options(interval, per)
-    paths = {path if "://" in path else Path(path).resolve(): path for pattern in logs for path in _expand(pattern)}
+    check_range("--per", per, 1e18)
+    stated = Stated(interval, time, _columns_by_channel(power or []), device, gpus)
+    paths = {
+        path if "://" in path else Path(path).resolve(): path for pattern in logs for path in _expand(pattern, stated)
+    }
     summaries, unreadable, processes = [], [], min(os.cpu_count() or 1, MAX_PROCESSES)
     for path in paths.values():
         try:
-            summaries.append(summarize_power_log(path, interval=interval, per=per, processes=processes))
+            summaries.append(read_log(path, stated, per, processes)[0])
         except InputError as error:
             unreadable.append(str(error))
     if as_json:
@@ -59,14 +80,21 @@ def energy(
         raise InputError("\n".join(map(_printable, unreadable)))
 
 
-def _expand(pattern: str) -> list[str]:
+def _columns_by_channel(pairs: list[str]) -> dict[str, str]:
+    columns = {channel.strip().lower(): column.strip() for channel, _, column in (p.partition("=") for p in pairs)}
+    if len(columns) < len(pairs) or not all(columns.values()):
+        raise InputError("Give --power once for each channel, as in --power gpu0=COLUMN --power gpu1=COLUMN.")
+    return columns
+
+
+def _expand(pattern: str, stated: Stated) -> list[str]:
     if Path(pattern).is_file():
         return [pattern]
     from wattrun.energy.logs import find_logs
     from wattrun.store.location import Location
 
     try:
-        found = find_logs(Location(pattern))
+        found = find_logs(Location(pattern), stated)
     except WattrunError:
         raise
     except Exception as error:
@@ -97,9 +125,9 @@ def _show(log: Log, per: float | None) -> None:
     for name, use in log["memory"].items():
         mean, peak = (_figure(size and size / 2**20) for size in use.values())
         results.print(f" {'GPU' if name == 'gpu' else 'Process'} memory, MiB: mean {mean}, peak {peak}")
-    for use in log["utilization"].values():
+    if use := log["utilization"].get("busy"):
         mean, peak = map(_figure, use.values())
-        results.print(f" SM use, %: mean {mean}, peak {peak}")
+        results.print(f" GPU busy, % of the time: mean {mean}, peak {peak}")
     if any(channel["estimated"] for channel in log["channels"].values()):
         results.print(" * The log's tool may have estimated this.")
     results.print()

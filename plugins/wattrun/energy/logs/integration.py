@@ -1,6 +1,7 @@
 """Trapezoids over a stream of samples, in constant memory."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,8 @@ from wattrun.errors import InputError
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+Zone = Literal["local", "utc"] | None
+"""What a log's times are in. None if they have no dates."""
 
 GAP_SECONDS = 5
 FROZEN_SECONDS = FROZEN_SAMPLES = 60
@@ -22,6 +25,17 @@ _BINS = 16 * _BINS_PER_DECADE
 
 
 @dataclass(frozen=True)
+class Span:
+    """When one device was read, in seconds since the epoch."""
+
+    start: float
+    end: float
+    zone: Zone
+    names: dict[str, str]
+    """Whichever of its host, index, UUID, serial and bus the log gives."""
+
+
+@dataclass(frozen=True)
 class Figure:
     """One quantity over a whole log."""
 
@@ -30,6 +44,8 @@ class Figure:
     seconds: float
     peak: float | None
     estimated: bool = False
+    spans: tuple[Span, ...] = ()
+    """Empty if the log has no dates."""
 
     @property
     def mean(self) -> float | None:
@@ -46,7 +62,7 @@ class Curve:
         self._counts, self._seconds, self._areas = np.zeros((3, 2 * _BINS))
         self._first_lines = np.full(2 * _BINS, np.inf)
         self._last = np.empty((4, 0))
-        self._peak = 0.0
+        self._peak, self._start, self._end = 0.0, np.inf, -np.inf
         self._run = self._longest_run = (0.0, 0.0, 0.0)
         """Seconds, steps and value of a stretch in which the value stands still."""
 
@@ -59,7 +75,9 @@ class Curve:
             return
         times, values, line, segment = samples = np.concatenate([self._last, samples], axis=1)
         self._last, self._peak = samples[:, -1:].copy(), max(self._peak, values.max())
-        steps = np.diff(times) * (segment[1:] == segment[:-1])
+        self._start, self._end = min(self._start, times.min()), max(self._end, times.max())
+        steps = np.diff(times)
+        steps[(segment[1:] != segment[:-1]) & (steps > 0)] = 0
         seconds = np.abs(steps)
         bins = np.ceil(np.log10(np.maximum(seconds, 1e-9) / GAP_SECONDS) * _BINS_PER_DECADE).astype(int)
         bins = np.clip(bins + _GAP_BIN, 0, _BINS - 1) + _BINS * (steps < 0)
@@ -69,20 +87,27 @@ class Curve:
         np.minimum.at(self._first_lines, bins, line[1:])
         self._follow_runs(values, seconds)
 
-    def figure(self) -> Figure | None:
+    def figure(self, zone: Zone, names: dict[str, str]) -> Figure | None:
         """None if there was no reading at all."""
         covered, _, _ = self._sorted_bins()
         seconds = float(self._seconds[covered].sum())
         area = float(self._areas[covered].sum()) if seconds else None
-        return Figure(area, seconds, float(self._peak)) if self._last.size else None
+        spans = (Span(self._start, self._end, zone, names),) if zone and seconds else ()
+        return Figure(area, seconds, float(self._peak), spans=spans) if self._last.size else None
 
     def check_clock(self, notes: Notes) -> None:
         covered, gaps, back = self._sorted_bins()
-        steps, gap_count, back_count = (int(self._counts[bins].sum()) for bins in (covered, gaps, back))
+        gap_count, back_count = (int(self._counts[bins].sum()) for bins in (gaps, back))
         if back_count:
-            line = self._first_lines[back].min()
-            if back_count > max(steps / 4, 2):
-                raise InputError(f"the rows are not in order of time, starting at line {line:.0f}. Sort them.")
+            line, seconds = self._first_lines[back].min(), self._seconds[covered].sum()
+            usual_gap = max(GAP_SECONDS, 2 * seconds / max(self._counts[covered].sum(), 1))
+            is_hour = np.abs(self._seconds[back] - 3600 * self._counts[back]) <= usual_gap * self._counts[back]
+            # Beyond a clock's small corrections and the end of daylight saving, some time would count twice.
+            if self._seconds[back][~is_hour].sum() > seconds / 100:
+                raise InputError(
+                    f"the rows are not in order of time, starting at line {line:.0f}. "
+                    "Sort them, or split the file if it joins several logs."
+                )
             notes.warn(
                 f"The clock steps back at line {line:.0f}{_and_more(back_count)}, as when daylight saving ends. "
                 "The samples on both sides count; the step between them does not."

@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
-from wattrun.energy.logs.integration import Curve, Figure
+import numpy as np
+
+from wattrun.energy.logs.integration import Curve, Figure, Zone
 from wattrun.energy.logs.text import Notes
 from wattrun.errors import InputError
 
-PROCESS_MEMORY, GPU_MEMORY, SM_USE = GAUGES = ("process_memory", "gpu_memory", "sm_use")
+CHANNELS = ("gpu", "cpu_package", "cpu_cores", "dram", "total")
+PROCESS_MEMORY, GPU_MEMORY, GPU_BUSY = GAUGES = ("process_memory", "gpu_memory", "gpu_busy")
 
 MAX_WATTS = 100_000
 MAX_GPUS = 256
@@ -24,14 +27,16 @@ def check_gpu_count(count: int) -> None:
         raise InputError(f"it names more than {MAX_GPUS} GPUs, which is the limit for one log. Split it by machine.")
 
 
-def figures_of(curves: Mapping[str, Curve], notes: Notes) -> Figures:
+def figures_of(
+    curves: Mapping[str, Curve], zone: Zone, notes: Notes, names: Mapping[str, dict[str, str]] = {}
+) -> Figures:
     """Finish the curves, and tell what is suspect about the channels among them."""
-    figures = {name: figure for name, curve in curves.items() if (figure := curve.figure())}
+    figures = {name: figure for name, curve in curves.items() if (figure := curve.figure(zone, names.get(name, {})))}
     channels = [name for name in figures if not name.startswith(GAUGES)]
-    if channels:
-        # The channel with the least covered time has every gap that the others have.
-        covering = [name for name in channels if figures[name].seconds and name != "gpu_attributed"] or channels
-        curves[min(covering, key=lambda name: figures[name].seconds)].check_clock(notes)
+    # One channel's gaps are told, since the one with the least covered time has every gap that the others have.
+    timed = sorted((name for name in channels if name != "gpu_attributed"), key=lambda n: figures[n].seconds or np.inf)
+    for name in timed:
+        curves[name].check_clock(notes if name == timed[0] else Notes())
     for name in channels:
         if name != "gpu_attributed" and not (name == "gpu" and "gpu0" in figures):
             curves[name].check_sensor(name, notes)

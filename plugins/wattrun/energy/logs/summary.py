@@ -4,22 +4,24 @@ import io
 import math
 import os
 import re
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from wattrun.energy.logs.aipowermeter import (
+from wattrun.energy.logs.formats.aipowermeter import (
     PARALLEL_BYTES,
     is_aipowermeter,
     read_aipowermeter,
     stretches,
     stretches_in_parallel,
 )
-from wattrun.energy.logs.codecarbon import is_codecarbon, read_codecarbon
+from wattrun.energy.logs.formats.codecarbon import is_codecarbon, read_codecarbon
+from wattrun.energy.logs.formats.samples import format_of, read_samples
 from wattrun.energy.logs.integration import Figure
-from wattrun.energy.logs.nvidia import is_dmon, read_samples
-from wattrun.energy.logs.quantities import GAUGES, GPU_MEMORY, PROCESS_MEMORY, SM_USE, Figures
-from wattrun.energy.logs.tables import separator_of, tables
+from wattrun.energy.logs.quantities import GAUGES, GPU_BUSY, GPU_MEMORY, PROCESS_MEMORY, Figures
+from wattrun.energy.logs.stated import Stated, check_range
+from wattrun.energy.logs.tables.splitting import tables
 from wattrun.energy.logs.text import Block, Notes, blocks
 from wattrun.errors import InputError
 from wattrun.store.records.logs import ChannelSummary, LogSummary
@@ -27,7 +29,7 @@ from wattrun.store.records.logs import ChannelSummary, LogSummary
 if TYPE_CHECKING:
     from wattrun.store.location import Location
 
-_KINDS = "AIPowerMeter's power_metrics.json, nvidia-smi's CSV or dmon output, and CodeCarbon's emissions.csv"
+_KINDS = "AIPowerMeter's power_metrics.json, and tables such as nvidia-smi's and CodeCarbon's"
 
 
 def summarize_power_log(
@@ -35,41 +37,45 @@ def summarize_power_log(
     *,
     interval: float | None = None,
     per: float | None = None,
+    time: str | None = None,
+    power: Mapping[str, str] | None = None,
+    device: str | None = None,
+    gpus: int | None = None,
     processes: int = 1,
 ) -> LogSummary:
     """Summarise a log, on disk or at `gs://`, as `wattrun energy --json` does.
 
-    `interval` is the seconds between samples, for a log that holds no times. `per` is a number of items to divide the
-    energy by. A large AIPowerMeter file is shared out among `processes`. Raises InputError, with the cause, for a
-    log that cannot be read.
+    The keywords are that command's options, with `power` as columns by channel. A large AIPowerMeter file is shared
+    out among `processes`. Raises InputError, with the cause, for a log that cannot be read.
     """
-    check_options(interval, per)
+    check_range("--per", per, 1e18)
+    return read_log(path, Stated(interval, time, power or {}, device, gpus), per, processes)[0]
+
+
+def read_log(
+    path: str | os.PathLike[str] | Location, stated: Stated, per: float | None = None, processes: int = 1
+) -> tuple[LogSummary, Figures]:
+    """The summary, and the figures behind its channels."""
     name, notes = os.fspath(path) if isinstance(path, str | os.PathLike) else path.uri, Notes()
     try:
         with _open(path) as stream:
-            kind, figures = _read(stream, interval, processes, notes)
+            kind, figures = _read(stream, stated, processes, notes)
         channels = _channels(figures, notes)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
     except OSError as error:
         raise InputError(f"{name} cannot be read: {error.strerror or type(error).__name__}.") from None
     memory = {"process": figures.get(PROCESS_MEMORY), "gpu": figures.get(GPU_MEMORY)}
+    busy = figures.get(GPU_BUSY)
     return {
         "path": name,
         "format": kind,
         "warnings": notes.all(),
         "channels": {channel: _channel(figure, per) for channel, figure in channels.items()},
         "memory": {key: {"mean_bytes": use.mean, "peak_bytes": use.peak} for key, use in memory.items() if use},
-        "utilization": {"sm": {"mean_percent": sm.mean, "peak_percent": sm.peak}}
-        if (sm := figures.get(SM_USE))
-        else {},
-    }
-
-
-def check_options(interval: float | None, per: float | None) -> None:
-    for name, value, most in (("interval", interval, 1e6), ("per", per, 1e18)):
-        if value is not None and not 1e-6 <= value <= most:
-            raise InputError(f"--{name} must be a number above 0, and at most {most:g}; {value:g} was given.")
+        # `sm` is what dmon calls the same figure.
+        "utilization": {key: {"mean_percent": busy.mean, "peak_percent": busy.peak} for key in ("busy", "sm") if busy},
+    }, channels
 
 
 def _open(path: str | os.PathLike[str] | Location) -> BinaryIO:
@@ -83,7 +89,7 @@ def _open(path: str | os.PathLike[str] | Location) -> BinaryIO:
     return Location(os.fspath(path)).open()
 
 
-def _read(stream: BinaryIO, interval: float | None, processes: int, notes: Notes) -> tuple[str, Figures]:
+def _read(stream: BinaryIO, stated: Stated, processes: int, notes: Notes) -> tuple[str, Figures]:
     is_plain_file = isinstance(stream, io.BufferedReader) and stream.peek().startswith(b'{"')
     text = blocks(stream, notes)
     first = next(text, Block(1, 0, b""))
@@ -100,12 +106,12 @@ def _read(stream: BinaryIO, interval: float | None, processes: int, notes: Notes
         raise InputError("it is empty.")
     if first.text.lstrip().startswith(("{", "[{", "<")) or first.text.count("\ufffd") > len(first.text) / 20:
         raise InputError(f"it is not a power log of a known kind. Those are {_KINDS}.")
-    found = tables(text, separator_of(first.text))
+    found = tables(text, stated)
     if (table := next(found, None)) is None:
         raise InputError("it holds no samples.")
     if is_codecarbon(table):
         return "codecarbon", read_codecarbon(chain([table], found), notes)
-    return "dmon" if is_dmon(table) else "nvidia-smi", read_samples(chain([table], found), interval, notes)
+    return format_of(table, stated), read_samples(chain([table], found), stated, notes)
 
 
 def _channels(figures: Figures, notes: Notes) -> Figures:

@@ -1,18 +1,15 @@
 """A log's text, in blocks of whole lines, so that memory does not grow with the file."""
 
-import codecs
-import gzip
 import io
-import json
 import sys
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, BinaryIO, cast
+from functools import cached_property, partial
+from typing import BinaryIO
 
 import numpy as np
 
+from wattrun.data.text import open_utf8
 from wattrun.errors import InputError
 
 BLOCK_BYTES = 1 << 18
@@ -66,19 +63,8 @@ def name_lines(lines: list[int]) -> str:
 
 
 def blocks(stream: BinaryIO, notes: Notes) -> Iterator[Block]:
-    start = stream.read(4)
-    stream.seek(0)
-    content: io.BufferedReader[Any]
-    if start.startswith(b"\x1f\x8b"):
-        content = io.BufferedReader(_Unzipped(stream, notes))
-        start = content.peek(4)[:4]
-    else:
-        # The readline of fsspec's files takes no limit.
-        content = stream if isinstance(stream, io.BufferedReader) else io.BufferedReader(cast(io.RawIOBase, stream))
-    # PowerShell saves the output of nvidia-smi as UTF-16.
-    encoding = json.detect_encoding(start)
-    source = content if encoding == "utf-8" else codecs.EncodedFile(content, "utf-8", encoding, "replace")
-    return line_blocks(source)
+    on_cut = partial(notes.warn, "The gzip archive is cut short, so the log's end is missing.")
+    return line_blocks(open_utf8(stream, on_cut, errors="replace"))
 
 
 def line_blocks(source: BinaryIO, size: int = sys.maxsize) -> Iterator[Block]:
@@ -96,22 +82,3 @@ def line_blocks(source: BinaryIO, size: int = sys.maxsize) -> Iterator[Block]:
             raise InputError(f"more than {MAX_BAD_LINES:,} lines in a row are empty.")
         yield Block(line, count + (not block.endswith(b"\n")), block)
         line, size = line + count, size - len(block)
-
-
-class _Unzipped(io.RawIOBase):
-    """Ends where the archive was cut, as when its writer was killed."""
-
-    def __init__(self, stream: BinaryIO, notes: Notes) -> None:
-        self._archive, self._notes = gzip.GzipFile(fileobj=stream), notes
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            return self._archive.readinto1(buffer)
-        except EOFError:
-            self._notes.warn("The gzip archive is cut short, so the log's end is missing.")
-            return 0
-        except (zlib.error, gzip.BadGzipFile) as error:
-            raise InputError(f"the gzip archive is damaged ({error}).") from None

@@ -3,25 +3,34 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from wattrun.energy.footprint import grams_per_joule
-from wattrun.energy.logs.summary import summarize_power_log
+from wattrun.energy.logs.integration import Figure
+from wattrun.energy.logs.overlap import first_overlap
+from wattrun.energy.logs.quantities import Figures
+from wattrun.energy.logs.stated import Stated
+from wattrun.energy.logs.summary import read_log
 from wattrun.errors import InputError
 from wattrun.spec.experiment import Experiment
 from wattrun.store.location import Location
 from wattrun.store.records.accounts import EnergyAccount, Footprint
-from wattrun.store.records.logs import ChannelSummary, LogSummary
+from wattrun.store.records.logs import LogSummary
 
 MAX_WARNINGS = 20
 
-# For each device, the channels that can stand for it, best first. All other channels lie within these.
-_DISJOINT = {
-    "gpu": ("gpu", "gpu_attributed"),
-    "cpu": ("cpu_package", "cpu_cores"),
-    "dram": ("dram",),
-    "total": ("total",),
-}
+# For each device, the channels that can stand for it, best first. The others lie within these, and these in `total`.
+_DISJOINT = {"gpu": ("gpu",), "cpu": ("cpu_package", "cpu_cores"), "dram": ("dram",)}
+
+
+class Part(NamedTuple):
+    """One device's energy in one log."""
+
+    log: LogSummary
+    device: str
+    channel: str
+    figure: Figure
 
 
 @dataclass(frozen=True)
@@ -36,16 +45,22 @@ class LogTotals:
 
 
 def summarize_logs(experiment: Experiment, logs: Sequence[Location], year: int) -> LogTotals:
-    def summary_or_cause(log: Location) -> LogSummary | str:
+    """Raises InputError if two logs may be of the same device and time."""
+    stated = Stated.in_settings(experiment.energy)
+
+    def summary_or_cause(log: Location) -> tuple[LogSummary, Figures] | str:
         try:
-            return summarize_power_log(log, interval=experiment.energy.log_interval)
+            return read_log(log, stated)
         except InputError as error:
             return str(error)
 
     with ThreadPoolExecutor(1 if all(log.is_local for log in logs) else 8) as pool:
         results = list(pool.map(summary_or_cause, logs))
-    summaries = [result for result in results if isinstance(result, dict)]
-    energy, grid = _energy(summaries), grams_per_joule(experiment.energy, "local", year)
+    read = [result for result in results if not isinstance(result, str)]
+    summaries, parts = [log for log, _ in read], [part for log, figures in read for part in _parts(log, figures)]
+    if experiment.energy.log_overlap == "refuse":
+        _refuse_overlap(parts)
+    energy, grid = _energy(parts), grams_per_joule(experiment.energy, "local", year)
     warnings = [f"{summary['path']}: {warning}" for summary in summaries for warning in summary["warnings"]]
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"{len(warnings) - MAX_WARNINGS:,} more warnings stand with their logs."]
@@ -62,15 +77,51 @@ def summarize_logs(experiment: Experiment, logs: Sequence[Location], year: int) 
     )
 
 
-def _energy(summaries: Sequence[LogSummary]) -> EnergyAccount:
+def _parts(log: LogSummary, figures: Figures) -> Iterator[Part]:
+    for device, names in {"total": ("total",)}.items() if "total" in figures else _DISJOINT.items():
+        if name := next((name for name in names if name in figures and figures[name].area is not None), None):
+            yield Part(log, device, name, figures[name])
+
+
+def _refuse_overlap(parts: Sequence[Part]) -> None:
+    for device in _DISJOINT:
+        own = [part for part in parts if part.device in (device, "total")]
+        # A GPU's names say nothing of the processor beside it.
+        spans = [
+            (
+                replace(
+                    span, names={role: name for role, name in span.names.items() if device == "gpu" or role == "host"}
+                ),
+                part,
+            )
+            for part in own
+            for span in part.figure.spans
+        ]
+        if pair := first_overlap(spans) or _copies(own):
+            logs = " and ".join(dict.fromkeys(part.log["path"] for part in pair))
+            raise InputError(
+                f"In {logs}, two recordings may be of the same {device} at the same time, which would count twice. "
+                "Let `logs` match only one or, if they are of different machines, set energy.log_overlap to add."
+            )
+
+
+def _copies(parts: Sequence[Part]) -> tuple[Part, Part] | None:
+    """Logs without dates can be told apart only by their figures."""
+    seen: dict[Figure, Part] = {}
+    for part in parts:
+        if not part.figure.spans and seen.setdefault(part.figure, part) is not part:
+            return seen[part.figure], part
+    return None
+
+
+def _energy(parts: Sequence[Part]) -> EnergyAccount:
     devices: dict[str, float] = defaultdict(float)
     by_basis, sources = {False: 0.0, True: 0.0}, set()
-    for summary in summaries:
-        for device, name, channel in _disjoint(summary["channels"]):
-            devices[device] += channel["joules"] or 0
-            by_basis[channel["estimated"]] += channel["joules"] or 0
-            how = "may have been estimated by the tool" if channel["estimated"] else "measured"
-            sources.add(f"{name}, from {summary['format']} logs: {how}.")
+    for log, device, channel, figure in parts:
+        devices[device] += figure.area or 0
+        by_basis[figure.estimated] += figure.area or 0
+        how = "may have been estimated by the tool" if figure.estimated else "measured"
+        sources.add(f"{channel}, from {log['format']} logs: {how}.")
     if not devices:
         return EnergyAccount(unknown_because="No log holds two power readings at different times.")
     joules = sum(devices.values())
@@ -82,9 +133,3 @@ def _energy(summaries: Sequence[LogSummary]) -> EnergyAccount:
         devices=devices,
         sources=sorted(sources),
     )
-
-
-def _disjoint(channels: dict[str, ChannelSummary]) -> Iterator[tuple[str, str, ChannelSummary]]:
-    for device, names in _DISJOINT.items():
-        if name := next((name for name in names if name in channels and channels[name]["joules"] is not None), None):
-            yield device, name, channels[name]

@@ -67,9 +67,18 @@ def test_a_marked_pause_is_never_bridged_however_short(save):
     assert (joules(summary), summary["warnings"]) == ({"gpu": 100}, [])
 
 
-def test_shuffled_rows_are_refused(save):
+@pytest.mark.parametrize("write", [smi_lines, aipowermeter_lines])
+@pytest.mark.parametrize(
+    "times", [[t * 7 % 20 for t in range(20)], [*range(50), *range(50)]], ids=["shuffled", "twice"]
+)
+def test_rows_that_would_count_some_time_twice_are_refused(save, write, times):
     with pytest.raises(InputError, match="not in order of time"):
-        summarize_power_log(save(smi_lines([(t * 7 % 20, 100) for t in range(20)])))
+        summarize_power_log(save(write([(t, 100) for t in times])))
+
+
+def test_a_segment_that_is_repeated_is_refused(save):
+    with pytest.raises(InputError, match="starting at line 4"):
+        summarize_power_log(save([*aipowermeter_lines([(0, 10), (1, 10)]), MARKER] * 2))
 
 
 def test_one_sample_has_a_peak_and_no_energy(save):

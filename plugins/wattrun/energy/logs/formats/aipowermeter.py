@@ -14,7 +14,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from wattrun.energy.logs.aipowermeter_fields import Sample, quantities_of, seconds_of
+from wattrun.energy.logs.formats.aipowermeter_fields import Sample, quantities_of, seconds_of
 from wattrun.energy.logs.integration import Floats, Ints
 from wattrun.energy.logs.quantities import GAUGES, MAX_WATTS, Figures, check_gpu_count, figures_of, new_curves
 from wattrun.energy.logs.text import BLOCK_BYTES, MAX_LINE_BYTES, Block, Notes, line_blocks
@@ -67,7 +67,7 @@ def read_aipowermeter(parts: Iterable[LogChunk], notes: Notes) -> Figures:
             curves[name].add(part.times, values, line + part.lines, segments)
         check_gpu_count(sum(name[3:].isdigit() for name in curves))
         line, segment = line + part.line_count, segment + len(part.markers)
-    figures = figures_of(curves, notes)
+    figures = figures_of(curves, "local", notes)
     attributed, boards = (getattr(figures.get(name), "area", None) for name in ("gpu_attributed", "gpu"))
     if attributed and boards and attributed > boards * 1.001:
         notes.warn("gpu_attributed is more than the boards drew, since AIPowerMeter adds a fixed share. Use gpu.")

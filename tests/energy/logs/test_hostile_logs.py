@@ -76,7 +76,7 @@ HEAD = "\n".join(smi_lines([(0, 1), (1, 2)])) + "\n"
         (lambda: gzip.compress(HEAD.encode() + b"\n" * 50_000_000, 1), "in a row are empty"),
         (lambda: gzip.compress(aipowermeter_line(0).encode() + b"\n" * 50_000_000, 1), "in a row are empty"),
         (lambda: HEAD + "1," * 5000, "limit is 2,000"),
-        (lambda: "ts,gpu_id,power\n" + "".join(f"1,{n // 2},5\n" for n in range(1000)), "more than 256 GPUs"),
+        (lambda: "ts,gpu_id,power\n" + "".join(f"1700000000,{n // 2},5\n" for n in range(1000)), "more than 256 GPUs"),
         (lambda: aipowermeter_line(0, gpu={"per_gpu_power_draw": dict.fromkeys(range(999), 1)}), "more than 256 GPUs"),
         (lambda: aipowermeter_lines([(0, 1)])[0].replace("1}", '1, "x": ' + "[" * 100_000), "no power readings"),
         (lambda: gzip.compress(HEAD.encode())[:10] + b"\xff" * 50, "archive is damaged"),

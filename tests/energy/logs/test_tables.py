@@ -1,5 +1,4 @@
 import gzip
-import random
 
 import pytest
 
@@ -24,31 +23,30 @@ ONE_GPU = {
     ),
     "no header": ("", lambda t, w: f"{smi_stamp(t)}, 0 %, 2 MiB, 27, 300.00 W, {w} W"),
     "no header or units": ("", lambda t, w: f"{smi_stamp(t)}, 0, 300.00, {w}, 27"),
-    "unusual headings": ("sample_time_taken,my_card_power", lambda t, w: f"{t},{w}"),
-    "foreign headings": ("Zeit;Leistung", lambda t, w: f"{at(t)};{w} W"),
     "spaces": ("", lambda t, w: f"{at(t)} 5 % {w} W"),
     "epoch": ("ts,power_w", lambda t, w: f"{EPOCH + t},{w}"),
-    "epoch nanoseconds": ("Timestamp (ns),Power DevicePower (W)", lambda t, w: f"{(EPOCH + t) * 10**9},{w}"),
+    "epoch nanoseconds": ("Timestamp (ns),Power Draw (W)", lambda t, w: f"{(EPOCH + t) * 10**9},{w}"),
     "epoch milliseconds": ("time,gpuPower", lambda t, w: f"{(EPOCH + t) * 1000},{w}"),
-    "elapsed milliseconds": ("elapsed_ms,power_mW", lambda t, w: f"{t * 1000},{w * 1000:.0f}"),
-    "bare milliwatts": ("t,power", lambda t, w: f"{t},{w * 1000:.0f}"),
-    "a row counter": ("index,time,step_time,watts", lambda t, w: f"{t},{EPOCH + t},{t % 2},{w}"),
-    "zones": ("timestamp,power", lambda t, w: f"{at(t + t % 2 * 3600).isoformat()}+0{t % 2}:00,{w}"),
+    "elapsed milliseconds": ("elapsed_ms,Power Draw (mW)", lambda t, w: f"{t * 1000},{w * 1000:.0f}"),
+    "a row counter": ("index,time,step_time,power_w", lambda t, w: f"{t},{EPOCH + t},{t % 2},{w}"),
+    "zones": ("timestamp,power_w", lambda t, w: f"{at(t + t % 2 * 3600).isoformat()}+0{t % 2}:00,{w}"),
     "date's nanoseconds": ("timestamp,power.draw", lambda t, w: f"{at(t).isoformat()},000000000+00:00,{w}"),
-    "date's own format": ("date,power", lambda t, w: f"{at(t):%a %b %d %H:%M:%S UTC %Y},{w}"),
+    "date's own format": ("date,power_w", lambda t, w: f"{at(t):%a %b %d %H:%M:%S UTC %Y},{w}"),
     "midnight, day first": (
-        "Date,Time,Power Used,Power Max",
+        "Date,Time,Power Draw,Power Max",
         lambda t, w: f"{at(t + 50398):%d-%m-%Y,%H:%M:%S},{w},250",
     ),
-    "midnight, month first": ("time,power", lambda t, w: f"{at(t + 50398):%m/%d/%Y %I:%M:%S %p},{w}"),
-    "midnight, no date": ("time,power", lambda t, w: f"{at(t + 50398):%H:%M:%S},{w}"),
-    "compact stamp": ("time,power", lambda t, w: f"{at(t + 58):%Y%m%d_%H%M%S},{w}"),
-    "spreadsheet days": ("timestamp,power", lambda t, w: f"{45355.5 + t / 86400:.11f},{w}"),
+    "midnight, month first": ("time,power_w", lambda t, w: f"{at(t + 50398):%m/%d/%Y %I:%M:%S %p},{w}"),
+    "midnight, no date": ("time,power_w", lambda t, w: f"{at(t + 50398):%H:%M:%S},{w}"),
+    "compact stamp": ("time,power_w", lambda t, w: f"{at(t + 58):%Y%m%d_%H%M%S},{w}"),
+    "spreadsheet minutes": ("timestamp,power_w", lambda t, w: f"{at(t + 3598):%M:%S}.0,{w}"),
+    "a stamped header": (f"{at(0)},power.draw [W]", lambda t, w: f"{at(t)},{w}"),
+    "spreadsheet days": ("timestamp,power_w", lambda t, w: f"{45355.5 + t / 86400:.11f},{w}"),
     "spreadsheet": (
         "Power log;;\n;;\nTIMESTAMP;POWER.DRAW [W];",
         lambda t, w: f"{at(t):%d.%m.%Y %H:%M:%S};{str(w).replace('.', ',')};\n;;",
     ),
-    "tabs and quotes": ('"time"\t"note"\t"power"', lambda t, w: f'"{at(t)}"\t"a, b"\t"{w}"'),
+    "tabs and quotes": ('"time"\t"note"\t"power_w"', lambda t, w: f'"{at(t)}"\t"a, b"\t"{w}"'),
     "repeated header": ("", lambda t, w: f"timestamp, power.draw [W]\n{smi_stamp(t)}, {w} W"),
 }
 TWO_GPUS = {
@@ -59,9 +57,25 @@ TWO_GPUS = {
     "one name": ("timestamp, name, power.draw [W]", lambda t, gpu, w: f"{smi_stamp(t + gpu / 200)}, Tesla T4, {w} W"),
     "one stamp a round": ("ts,gpu,power", lambda t, gpu, w: f"{gpu},{w}" if gpu else f"{EPOCH + t},{gpu},{w}"),
     "two hosts": ("ts,host,gpu_index,power", lambda t, gpu, w: f"{EPOCH + t},node{gpu},0,{w}"),
-    "one heading twice": ("ts, power.draw [W], power.draw [W]", lambda t, gpu, w: "" if gpu else f"{t}, {w}, 20.5"),
-    "cards by model": ("ts,a100_power_w,t4_power_w", lambda t, gpu, w: "" if gpu else f"{t},{w},20.5"),
-    "wide": ("ts,gpu0_power_w,gpu1_power_w,total_power_w", lambda t, gpu, w: "" if gpu else f"{t},{w},20.5,{w + 20.5}"),
+    "wide": (
+        "ts,gpu0_power_w,gpu1_power_w,total_power_w",
+        lambda t, gpu, w: "" if gpu else f"{EPOCH + t},{w},20.5,{w + 20.5}",
+    ),
+    "dcgmi, stamped": (
+        f"{at(0)} #Entity  GPUTL  POWER\n{at(0)} ID  W",
+        lambda t, gpu, w: f"{at(t)} GPU {gpu}  N/A  {w:.3f}\n{at(t)} GPU-I {gpu + 7}  N/A  {w:.3f}",
+    ),
+    "dmon, stamped": ("# gpu pwr\n# Idx W", lambda t, gpu, w: f"{at(t):%b %d %H:%M:%S}  {gpu}  {w}"),
+    "W&B's history": (
+        ",system.gpu.0.powerWatts,system.gpu.0.powerPercent,system.gpu.process.0.powerWatts,"
+        "system.gpu.1.powerWatts,system.gpu.1.enforcedPowerLimitWatts,_runtime",
+        lambda t, gpu, w: "" if gpu else f"{t},{w},40,{w},20.5,300,{t}",
+    ),
+    "W&B's chart": (
+        '"Relative Time (Process)","run-7 - system/gpu.0.powerWatts","run-7 - system/gpu.0.powerWatts__MIN",'
+        '"run-7 - system/gpu.1.powerWatts"',
+        lambda t, gpu, w: "" if gpu else f'"{t}","{w}","1","20.5"',
+    ),
 }
 
 
@@ -81,33 +95,52 @@ def test_two_gpus_are_told_apart_however_the_table_is_written(save, name):
     assert summary["channels"]["gpu"]["peak_watts"] == 221.25
 
 
-def test_one_gpu_stamped_in_whole_seconds_is_not_taken_for_two(save):
-    noise = random.Random(0)
-    lines = ["time,power,a,b,c", *(f"{at(tick // 2)},{str(noise.sample(range(99), 4))[1:-1]}" for tick in range(200))]
-    assert joules(summarize_power_log(save(lines))).keys() == {"gpu", "gpu0"}
+def test_a_title_above_a_log_without_a_header_is_no_header(save):
+    lines = ["Power log,,", *(f"{smi_stamp(t)}, 27, {watts} W" for t, watts in SAMPLES)]
+    assert joules(summarize_power_log(save(lines)))["gpu"] == FIRST
 
 
-@pytest.mark.parametrize("times", [[0, 1, 3600, 3601], range(100), [t // 2 + t % 2 / 10 for t in range(20)]])
+def test_rows_that_fit_one_gpu_or_two_are_refused_until_the_number_is_given(save):
+    log = save(["time,power.draw", *(f"{at(tick // 2)},100" for tick in range(22))])
+    with pytest.raises(InputError, match="--gpus"):
+        summarize_power_log(log)
+    assert [joules(summarize_power_log(log, gpus=gpus))["gpu"] for gpus in (1, 2)] == [1000, 2000]
+
+
+@pytest.mark.parametrize("times", [[0, 1, 3600, 3601], range(100)])
 def test_one_gpu_with_uneven_times_or_repeating_values_is_not_taken_for_two(save, times):
     lines = [f"{smi_stamp(t)}, {row % 2}, {row % 2 * 90} %, {100 + row % 2 * 90}.50 W" for row, t in enumerate(times)]
     assert joules(summarize_power_log(save(lines))).keys() == {"gpu", "gpu0"}
 
 
-@pytest.mark.parametrize(("query", "period"), [(0.003, 1), (0.15, 2), (0.01, 0.04)])
-def test_four_gpus_without_an_index_are_found_by_their_rounds(save, query, period):
+def four_gpus(query, period):
     rows = [(turn * period + gpu * query, gpu, turn) for turn in range(101) for gpu in range(4)]
     lines = [f"{smi_stamp(t)}, {1000 * gpu} MiB, {50 * (gpu + 1) + turn % 2}.00 W" for t, gpu, turn in rows]
-    summary = summarize_power_log(save(["timestamp, memory.used [MiB], power.draw [W]", *lines]))
-    assert joules(summary)["gpu"] == pytest.approx(502 * 100 * period)
+    return ["timestamp, memory.used [MiB], power.draw [W]", *lines]
+
+
+def test_four_gpus_without_an_index_are_known_by_nvidia_smis_rounds(save):
+    summary = summarize_power_log(save(four_gpus(0.003, 1)))
+    assert joules(summary)["gpu"] == pytest.approx(50_200)
     assert "4 GPUs" in summary["warnings"][0]
 
 
-def test_cpu_power_that_stands_in_each_gpus_row_counts_once(save):
-    lines = ["ts,gpu_id,gpu_power_w,cpu_power_w,gpu_util_pct,memory_used_mib"]
-    summary = summarize_power_log(save(lines + [f"{t},{gpu},{w},10,{gpu * 80},1" for t, gpu, w in BOTH]))
-    assert joules(summary)["cpu_package"] == 30
-    assert summary["memory"]["gpu"] == {"mean_bytes": 2 * 2**20, "peak_bytes": 2 * 2**20}
-    assert summary["utilization"]["sm"] == {"mean_percent": 40, "peak_percent": 40}
+@pytest.mark.parametrize(("query", "period"), [(0.15, 2), (0.01, 0.04)])
+def test_blurred_rounds_are_refused_until_the_number_is_given(save, query, period):
+    log = save(four_gpus(query, period))
+    with pytest.raises(InputError, match="--gpus"):
+        summarize_power_log(log)
+    assert joules(summarize_power_log(log, gpus=4))["gpu"] == pytest.approx(50_200 * period)
+
+
+@pytest.mark.parametrize("hosts", [1, 2])
+def test_cpu_power_that_stands_in_each_gpus_row_counts_once_for_each_machine(save, hosts):
+    lines = ["elapsed_s,host,gpu_id,gpu_power_w,cpu_power_w,gpu_util_pct,memory_used_mib"]
+    lines += [f"{t},node{host},{gpu},{w},10,{gpu * 80},1" for t, gpu, w in BOTH for host in range(hosts)]
+    summary = summarize_power_log(save(lines))
+    assert (joules(summary)["gpu"], joules(summary)["cpu_package"]) == ((FIRST + SECOND) * hosts, 30 * hosts)
+    assert summary["memory"]["gpu"] == {"mean_bytes": hosts * 2**21, "peak_bytes": hosts * 2**21}
+    assert summary["utilization"]["busy"] == summary["utilization"]["sm"] == {"mean_percent": 40, "peak_percent": 40}
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig"])
@@ -118,7 +151,7 @@ def test_what_windows_saves_is_read(save, encoding, pack):
 
 def test_garbled_lines_and_a_last_cell_that_was_cut_are_named(save):
     lines = smi_lines([*SAMPLES, (4, 387.26)])
-    lines[2:2] = ["Failed to read power, retrying", f"{smi_stamp(0.5)}, 1#0 W"]
+    lines[2:2] = ["Failed to read power, retrying", f"{smi_stamp(0.5)}, 0, 1#0 W"]
     summary = summarize_power_log(save("\n".join(lines).removesuffix("7.26 W")))
     assert joules(summary)["gpu"] == FIRST
     assert summary["warnings"] == ["Left out as torn or garbled: line 3, line 4, line 8."]
@@ -168,8 +201,9 @@ def test_a_log_without_times_needs_an_interval(save):
         (["# gpu sm mem", "# Idx % %", "0 5 5"], "no power column"),
         ([f"{smi_stamp(0)}, 5, 300"], "no power column"),
         (["timestamp, power.draw [W]", f"{smi_stamp(0)}, [Not Supported]"], r"no power readings.*Not Supported"),
-        (["timestamp,power", "t0,5", "t1,5"], "times cannot be read"),
-        (["timestamp,power"], "no samples"),
+        (["timestamp,power_w", "t0,5", "t1,5"], "times cannot be read"),
+        (["timestamp;Power Draw (mW)", f"{at(0)};100.500"], "decimal mark or a thousands separator"),
+        (["timestamp,power_w"], "no samples"),
         ([], "empty"),
         (['{"loss": 1}'], "not a power log"),
     ],
@@ -188,6 +222,11 @@ def test_codecarbon_counts_each_runs_last_flush(save):
     assert summary["channels"]["gpu"]["mean_watts"] == pytest.approx(400)
     assert summary["channels"]["gpu"]["peak_watts"] is None
     assert "line 4" in summary["warnings"][0]
+
+
+def test_codecarbons_pue_is_taken_out_of_each_run(save):
+    lines = ["run_id,duration,gpu_energy,energy_consumed,pue", "a,3600,0.15,0.15,1.5", "b,3600,0.1,0.1,1.0"]
+    assert joules(summarize_power_log(save(lines))) == pytest.approx({"gpu": 2 * 100 * 3600})
 
 
 def test_early_codecarbon_has_a_total_alone(save):

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.power_logs import MARKER, aipowermeter_line, aipowermeter_lines, joules
 from wattrun import summarize_power_log
-from wattrun.energy.logs import aipowermeter, summary, text
+from wattrun.energy.logs import summary, text
+from wattrun.energy.logs.formats import aipowermeter
 from wattrun.errors import InputError
 
 CPU = {"intel_power": 40, "total_cpu_power": 30, "total_dram_power": 5, "psys_power": -1, "uncore_power": [0.5]}
@@ -42,7 +43,7 @@ def test_every_layout_gives_all_boards_and_all_processes(save, year):
     expected = {"gpu": 240, "gpu0": 40, "gpu1": 200, "cpu_package": 80, "cpu_cores": 60, "dram": 10} | attributed
     assert joules(result) == expected
     assert {name: use["mean_bytes"] for name, use in result["memory"].items()} == {"process": 1000, "gpu": 500}
-    assert result["utilization"]["sm"]["mean_percent"] == pytest.approx(30)
+    assert result["utilization"]["busy"]["mean_percent"] == pytest.approx(30)
     assert (result["format"], result["warnings"]) == ("aipowermeter", [])
 
 

@@ -6,9 +6,10 @@ import sys
 
 import pytest
 
-from tests.support.power_logs import aipowermeter_line, smi_lines
+from tests.support.power_logs import aipowermeter_line, at, smi_lines
 from wattrun.cli import main
-from wattrun.energy.logs import find_logs, summarize_logs
+from wattrun.energy.logs import Stated, find_logs, summarize_logs
+from wattrun.errors import InputError
 from wattrun.report.csv_export import to_csv
 from wattrun.spec.experiment import Experiment
 from wattrun.store.location import Location
@@ -61,6 +62,8 @@ def test_an_unreadable_log_is_named_and_the_others_are_still_shown(save, wattrun
         (["absent.csv"], "No power log was found at absent.csv"),
         (["a.csv", "--per", "0"], "--per"),
         (["a.csv", "--interval", "nan"], "--interval"),
+        (["a.csv", "--power", "gpu"], "once for each channel"),
+        (["a.csv", "--power", "npu=power.draw [W]"], "no channel"),
         (["a.csv", "--json", "--csv"], "not both"),
     ],
 )
@@ -102,6 +105,60 @@ def test_totals_add_disjoint_channels_only_and_use_the_nearest_years_grid(save, 
     assert sum(energy.phases.values()) == energy.joules
     assert totals.co2e_grams == pytest.approx(3775 / 3.6e6 * grid * 1.1)
     assert (len(totals.logs), len(totals.unreadable)) == (3, 1)
+
+
+def total_joules(folder, **energy):
+    experiment = Experiment(name="old", logs="old", energy=energy)
+    sources = find_logs(Location(str(folder)), Stated.in_settings(experiment.energy))
+    return summarize_logs(experiment, [Location(source.uri) for source in sources], 2024).energy.joules
+
+
+def ten_seconds(start, column="index", name="0", zone=""):
+    return [f"ts,{column},power_w", *(f"{at(start + t)}{zone},{name},100" for t in range(11))]
+
+
+@pytest.mark.parametrize(
+    "logs",
+    [
+        (ten_seconds(0), ten_seconds(5)),
+        (ten_seconds(0), [aipowermeter_line(t, gpu={"nvidia_draw_absolute": 100}) for t in range(11)]),
+        (ten_seconds(0), ["timestamp,run_id,duration,gpu_energy,energy_consumed", f"{at(15)},a,10,{1 / 3600},1"]),
+        (ten_seconds(0), ten_seconds(-7200, zone="Z")),
+        [["# gpu pwr", *["0 100"] * 11]] * 2,
+    ],
+    ids=["partly", "two tools", "codecarbon", "local time and UTC", "copies without times"],
+)
+def test_logs_that_may_be_of_one_device_and_time_are_added_only_when_told(save, tmp_path, logs):
+    for name, lines in zip("ab", logs, strict=True):
+        save(lines, name)
+    with pytest.raises(InputError, match=r"same gpu.*energy\.log_overlap"):
+        total_joules(tmp_path)
+    assert total_joules(tmp_path, log_overlap="add") == pytest.approx(2000)
+
+
+@pytest.mark.parametrize(
+    "logs",
+    [
+        (ten_seconds(0), ten_seconds(10)),
+        (ten_seconds(0), ten_seconds(0, name="1")),
+        (ten_seconds(0, "uuid", "GPU-a"), ten_seconds(0, "uuid", "GPU-b")),
+        (ten_seconds(0, "host", "a"), ten_seconds(0, "host", "b")),
+        (ten_seconds(0), [aipowermeter_line(t, cpu={"intel_power": 100}) for t in range(11)]),
+    ],
+    ids=["time", "index", "uuid", "host", "kind"],
+)
+def test_logs_that_are_known_to_differ_are_added(save, tmp_path, logs):
+    for name, lines in zip("ab", logs, strict=True):
+        save(lines, name)
+    assert total_joules(tmp_path) == 2000
+
+
+def test_named_columns_find_and_read_a_folder_from_the_command_and_an_experiment(save, tmp_path, wattrun_energy):
+    save(["Zeit;Karte;Steckdose", "0;100,5;300", "2;100,5;300"], "old/a")
+    out = wattrun_energy("old", "--time", "Zeit", "--power", "gpu=Karte", "--power", "total=3", "--json")[1]
+    channels = json.loads(out)["logs"][0]["channels"]
+    assert (channels["gpu"]["joules"], channels["total"]["joules"]) == (201, 600)
+    assert total_joules(tmp_path, log_time="Zeit", log_power={"gpu": "Karte", "total": 3}) == 600
 
 
 def test_no_readable_log_gives_nulls_with_a_reason():

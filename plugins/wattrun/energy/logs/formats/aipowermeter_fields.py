@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from wattrun.energy.logs.integration import Floats
-from wattrun.energy.logs.quantities import GPU_MEMORY, PROCESS_MEMORY, SM_USE, check_gpu_count
+from wattrun.energy.logs.quantities import GPU_BUSY, GPU_MEMORY, PROCESS_MEMORY, check_gpu_count
 
 NAN = float("nan")
 Readings = dict[str, float | None]
@@ -88,7 +88,7 @@ def quantities_of(samples: Sequence[Sample]) -> Iterator[tuple[str, Floats]]:
     yield GPU_MEMORY, _sums([gpu.per_gpu_attributable_mem_use or gpu.per_gpu_nvidia_memory for gpu in gpus])
     use = 100 * _sums([gpu.per_gpu_absolute_percent_usage for gpu in gpus])
     use = _filled(use, lambda: _sums([gpu.per_gpu_nvidia_use_rate or _sm_by_row(gpu) for gpu in gpus]))
-    yield SM_USE, use / np.maximum(_column(map(len, boards)), 1)
+    yield GPU_BUSY, use / np.maximum(_column(map(len, boards)), 1)
 
 
 def _column(values: Iterable[float | None]) -> Floats:
