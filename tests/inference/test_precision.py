@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -13,10 +15,12 @@ from tests.support.models import (
     write_table,
     write_texts,
 )
-from wattrun.errors import FatalError
-from wattrun.inference.precision.choice import Check, decide
+from wattrun.errors import InputError
+from wattrun.inference.precision import variants
+from wattrun.inference.precision.choice import fastest
 from wattrun.inference.precision.convert import to_int8
 from wattrun.inference.precision.quantize import Scheme, quantize_weights
+from wattrun.inference.precision.runnable import Graphs
 
 
 @pytest.fixture
@@ -25,46 +29,86 @@ def texts(job, tmp_path):
     return lambda **settings: job(model, data, **settings)
 
 
+def held_out_errors(exact, converted):
+    one, other = (np.array(outcome.column("embedding")) for outcome in (exact, converted))
+    errors = 1 - (one * other).sum(axis=1) / np.linalg.norm(one, axis=1) / np.linalg.norm(other, axis=1)
+    return errors[[row for row in range(200) if row % 50 % 4]]
+
+
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_a_converted_model_reports_its_worst_error_on_rows_that_did_not_calibrate_it(texts, precision):
     exact, converted = texts().run(), texts(precision=precision).run()
-    one, other = (np.array(outcome.column("embedding")) for outcome in (exact, converted))
-    errors = 1 - (one * other).sum(axis=1) / np.linalg.norm(one, axis=1) / np.linalg.norm(other, axis=1)
-    held_out = [row for row in range(200) if row % 50 % 4]
+    errors = held_out_errors(exact, converted)
     assert converted.results[0].precision == precision
-    assert 0 < converted.tuning.worst_error == pytest.approx(errors[held_out].max(), rel=0.05)
+    assert 0 < converted.tuning.worst_error == pytest.approx(errors.max(), rel=0.05)
     assert errors.max() < 0.005
 
 
 def test_int8_answers_do_not_depend_on_batch_mates_or_on_who_proposed_it(texts):
     alone, follower = texts(precision="int8", batch_size=1).run(), texts(precision="int8")
     with follower.engine() as engine:
-        engine.prepare(alone.tuning)
+        engine.adopt(alone.tuning)
         follower.run_shard(engine, follower.shards[0])
     assert follower.read("output") == alone.output
 
 
-def test_a_precision_outside_the_tolerance_fails_if_asked_for_and_is_passed_over_by_auto(texts):
-    with pytest.raises(FatalError, match=r"cannot run in int8: its worst error is .*tolerance is 1e-12"):
-        texts(precision="int8", tolerance=1e-12).run()
-    outcome = texts(precision="auto", tolerance=1e-12).run()
+def test_a_precision_outside_the_tolerance_is_refused_in_plan_and_only_marked_in_a_sweep(texts):
+    with pytest.raises(
+        InputError, match=r"cannot run in int8: its worst error on 148 .* 148 past the tolerance of 1e-12"
+    ):
+        texts(precision="int8", tolerance=1e-12).prepare()
+    outcome = texts(precision="int8", tolerance=1e-12, in_sweep=True).run()
+    assert (outcome.results[0].precision, outcome.tuning.within_tolerance, len(outcome.output)) == ("int8", False, 200)
+
+
+def test_outliers_lets_a_share_of_the_rows_pass_the_tolerance(texts):
+    errors = np.sort(held_out_errors(texts().run(), texts(precision="fp16").run()))
+    tolerance = float(errors[-15:-13].mean())  # 14 of 148 rows are past it.
+    assert texts(precision="fp16", tolerance=tolerance, outliers=0.1).run().tuning.within_tolerance
+    with pytest.raises(InputError, match="14 past the tolerance"):
+        texts(precision="fp16", tolerance=tolerance, outliers=0.09).prepare()
+
+
+def test_auto_passes_over_a_precision_outside_the_tolerance(job, tmp_path):
+    model, data = text_model(tmp_path / "m"), write_texts(tmp_path / "t.parquet", 8000)
+    outcome = job(model, data, precision="auto", tolerance=1e-12).run()
     assert (outcome.tuning.precision, outcome.tuning.worst_error) == ("fp32", None)
-    assert outcome.output == texts().run().output
+    assert "past the tolerance" in outcome.tuning.notes[0]
+    assert outcome.output == job(model, data).run().output
+
+
+def test_auto_converts_nothing_for_a_small_job(texts):
+    run = texts(precision="auto")
+    assert run.run().tuning.notes == ["The job is too small for a conversion to save time."]
+    assert not run.store.root.names()
 
 
 def test_auto_keeps_fp32_for_a_model_with_nothing_to_convert(job, tmp_path):
-    data = write_table(tmp_path / "t.parquet", 20)
+    data = write_table(tmp_path / "t.parquet", 70_000)
     tuning = job(tabular_model(tmp_path / "m"), data, task="tabular", id="id", precision="auto").run().tuning
     assert tuning.precision == "fp32"
-    assert "large MatMul or Gemm" in tuning.notes[0]
+    assert "large MatMul" in tuning.notes[0]
 
 
-@pytest.mark.parametrize(
-    ("fp16", "int8", "chosen"),
-    [((0.001, 2), (0.004, 3), "int8"), ((0.001, 2), (0.006, 3), "fp16"), ((0.001, 0.9), (0.004, 1.01), "fp32")],
-)
-def test_auto_takes_the_fastest_within_the_tolerance(fp16, int8, chosen):
-    assert decide([Check("fp16", *fp16), Check("int8", *int8)], "auto", 0.005, 100).precision == chosen
+def test_a_conversion_is_made_once_and_again_if_it_is_deleted(texts, monkeypatch):
+    run = texts(precision="int8")
+    first = run.prepare()
+    with monkeypatch.context() as patch:
+        patch.delattr(variants, "make_variants")
+        assert texts(precision="int8", batch_size=7).run().results[0].precision == "int8"
+    Path((Graphs(run.store) / first.variants[0].graph).uri).unlink()
+    assert run.prepare() == first
+    assert (Graphs(run.store) / first.variants[0].graph).exists()
+
+
+def test_tf32_is_refused_without_a_gpu(texts):
+    with pytest.raises(InputError, match="tf32, which only a GPU has"):
+        texts(precision="tf32").prepare()
+
+
+@pytest.mark.parametrize(("fp16", "tf32", "chosen"), [(2, 3, "tf32"), (2, 1.5, "fp16"), (0.9, 1.01, "fp32")])
+def test_auto_takes_the_fastest(fp16, tf32, chosen):
+    assert fastest({"fp16": fp16, "tf32": tf32}) == chosen
 
 
 def test_no_pair_of_weights_can_saturate_sixteen_bits():

@@ -3,19 +3,24 @@
 import tempfile
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wattrun.data import cut_shards, find_sources, sample_shards
-from wattrun.inference.engine import Engine, Hardware, preflight
+from wattrun.inference.engine import Engine
 from wattrun.inference.loaded import Workload
+from wattrun.inference.precision.runnable import Graphs
+from wattrun.inference.preparation import prepare
+from wattrun.inference.providers import Provider
 from wattrun.inference.tasks import task_of
 from wattrun.models.files import fetch_model
 from wattrun.spec.sections.data import DataSpec
 from wattrun.spec.sections.inference import InferenceSpec
 from wattrun.spec.sections.model import ModelSpec
+from wattrun.store.layout import Store
 from wattrun.store.location import Location
 
 
@@ -34,7 +39,7 @@ class Outcome:
 class Job:
     """Settings go by their short names."""
 
-    def __init__(self, folder, model, data, workers=1, **settings):
+    def __init__(self, folder, model, data, workers=1, in_sweep=False, **settings):
         def section(kind, **given):
             return kind(**given, **{key: settings.pop(key) for key in list(settings) if key in kind.model_fields})
 
@@ -42,7 +47,10 @@ class Job:
         self.model, self.data = section(ModelSpec, uri=str(model)), section(DataSpec, uri=str(data))
         self.inference = InferenceSpec(**settings)
         task = task_of(self.model)
-        for name, place in fetch_model(self.model, task.model_files, Location).files.items():
+        self.in_sweep, self.store = in_sweep, Store(Location(str(folder / "store")))
+        files = fetch_model(self.model, task.model_files, Location)
+        self.model_hash = files.hash
+        for name, place in files.files.items():
             Location(str(self.folder / "model" / name)).copy_from(place)
         sources = find_sources(self.data, task.reads, Location(str(data)))
         self.shards, reading = cut_shards(
@@ -52,23 +60,29 @@ class Job:
         settings = self.model, self.inference, self.data
         self.workload = Workload(self.folder / "model", *settings, reading, self.sample, Location)
 
+    def prepare(self, device="cpu"):
+        options = {"devices": [device], "in_sweep": self.in_sweep, "shards": self.shards}
+        return prepare(self.workload, self.store, model_hash=self.model_hash, **options)
+
     def preflight(self):
-        return preflight(self.workload)
+        return self.prepare().warnings
 
-    def engine(self, device=None):
-        return closing(Engine(self.workload, (device or Hardware(2)).provider))
+    def engine(self, provider=None, prepared=None):
+        provider = provider or Provider(2)
+        return closing(Engine(self.workload, provider, prepared or self.prepare(provider.device), Graphs(self.store)))
 
-    def run_shard(self, engine, shard, on_rows=lambda rows: None):
+    def run_shard(self, engine, shard, on_rows=lambda rows: None, upcoming=None):
         places = (Location(str(self.folder / kind / f"{shard.index:06d}.parquet")) for kind in ("output", "rejects"))
-        return engine.run(shard, *places, on_rows)
+        return engine.run(shard, *places, on_rows, upcoming)()
 
     def read(self, kind):
         tables = [pq.read_table(path) for path in sorted(self.folder.glob(f"{kind}/*.parquet"))]
         return pa.concat_tables(tables) if tables else pa.table({})
 
-    def run(self, device=None):
-        warnings = self.preflight()
-        with self.engine(device) as engine:
-            engine.prepare(tuning := engine.propose())
-            results = [self.run_shard(engine, shard) for shard in self.shards]
-        return Outcome(self.read("output"), self.read("rejects").to_pylist(), results, tuning, warnings)
+    def run(self, provider=None):
+        prepared = self.prepare(provider.device if provider else "cpu")
+        with self.engine(provider, prepared) as engine:
+            engine.adopt(tuning := engine.propose())
+            pairs = zip_longest(self.shards, self.shards[1:])
+            results = [self.run_shard(engine, shard, upcoming=upcoming) for shard, upcoming in pairs]
+        return Outcome(self.read("output"), self.read("rejects").to_pylist(), results, tuning, prepared.warnings)

@@ -1,8 +1,8 @@
-"""Overlap reading, encoding, the model and writing, on a fixed number of threads."""
+"""Overlap reading, encoding and the model, within a shard and from one shard to the next."""
 
 import math
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from wattrun.data.reading import Chunk
 from wattrun.inference.batching.budget import Budget
 from wattrun.inference.predictor import Predictions, Predictor
 from wattrun.inference.tasks.base import Encoded, Encoder
+from wattrun.inference.waiting import Stopwatch
 
 JOB_SECONDS = 0.03
 """Batches go to a thread in groups of about this long, so that handing them over costs little."""
@@ -50,21 +51,29 @@ def encode(encoder: Encoder, chunk: Chunk) -> EncodedChunk:
 
 
 class Pipeline:
-    """All work happens in the pools, while the calling thread only hands it on. Use one for each shard."""
+    """All work happens in the pools, while the calling thread only hands it on."""
 
     def __init__(self, encoder: Encoder, predictor: Predictor, budget: Budget) -> None:
         provider = predictor.provider
         self._encoder, self._predictor, self._budget, self._threads = encoder, predictor, budget, provider.threads
         self.lanes = provider.devices * provider.calls_per_device
-        self.cpu = ThreadPoolExecutor(provider.threads, "wattrun")
-        self.model = ThreadPoolExecutor(self.lanes, "wattrun-model") if provider.offloads else self.cpu
+        self.waits: dict[str, Stopwatch] = defaultdict(Stopwatch)
+        """How long the calling thread has stood still, by the step that it waited for."""
+        self._reading = ThreadPoolExecutor(1, "wattrun-read")
+        self._cpu = ThreadPoolExecutor(provider.threads, "wattrun")
+        self._model = ThreadPoolExecutor(self.lanes, "wattrun-model") if provider.offloads else self._cpu
+        self._sources: deque[Iterator[Chunk]] = deque()
+        self._fetched: deque[Future[Future[EncodedChunk] | None]] = deque()
         self._stopped = Event()
         self._batch_seconds = JOB_SECONDS
 
-    def answers(self, chunks: Iterator[Chunk], on_rows: Callable[[int], None]) -> Generator[Finished]:
-        """Each chunk with all its answers, in order."""
-        encoding = (self.cpu.submit(encode, self._encoder, chunk) for chunk in self.read(chunks))
-        jobs = (job for future in _ahead(encoding, max(self._threads - 1, 1)) for job in self._start(future.result()))
+    def expect(self, chunks: Iterator[Chunk]) -> None:
+        """Queue a shard's chunks, to be read and encoded as soon as those before them have been."""
+        self._sources.append(chunks)
+
+    def answers(self, rows: int, on_rows: Callable[[int], None]) -> Generator[Finished]:
+        """The chunks that hold the next `rows` expected rows, in order, each with all its answers."""
+        jobs = (job for work in self._encoded(rows) for job in self._start(work))
         answers = Predictions()
         for work, future, is_last in _ahead(jobs, self.lanes * 3 // 2):
             done = future.result()
@@ -72,7 +81,7 @@ class Pipeline:
             on_rows(len(done) + is_last * len(work.faults))
             if is_last:
                 answers.faults |= work.faults
-                yield Finished(work.chunk, answers, work.encoded.truncated)
+                yield Finished(work.chunk, answers, work.encoded.truncated or frozenset())
                 answers = Predictions()
 
     def answer_at_once(self, chunk: Chunk) -> Future[Finished]:
@@ -82,28 +91,47 @@ class Pipeline:
             work = encode(self._encoder, chunk)
             answers = self._answer(work.encoded, self._predictor.batches(work.encoded, work.rows, self._budget))
             answers.faults |= work.faults
-            return Finished(chunk, answers, work.encoded.truncated)
+            return Finished(chunk, answers, work.encoded.truncated or frozenset())
 
-        return self.model.submit(serve)
+        return self._model.submit(serve)
 
     def close(self) -> None:
         self._stopped.set()
-        for pool in (self.model, self.cpu):
+        for pool in (self._reading, self._model, self._cpu):
             pool.shutdown(cancel_futures=True)
 
     def read(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """The same chunks, each read while the one before is in use."""
-        reading = self.cpu.submit(next, chunks, None)
+        reading = self._reading.submit(next, chunks, None)
         while (chunk := reading.result()) is not None:
-            reading = self.cpu.submit(next, chunks, None)
+            reading = self._reading.submit(next, chunks, None)
             yield chunk
+
+    def _encoded(self, rows: int) -> Iterator[EncodedChunk]:
+        while rows:
+            while len(self._fetched) <= self._threads:
+                self._fetched.append(self._reading.submit(self._fetch))
+            with self.waits["reading"]:
+                encoding = self._fetched.popleft().result()
+            if encoding:
+                with self.waits["encoding"]:
+                    work = encoding.result()
+                rows -= len(work.chunk)
+                yield work
+
+    def _fetch(self) -> Future[EncodedChunk] | None:
+        while self._sources:
+            if (chunk := next(self._sources[0], None)) is not None:
+                return self._cpu.submit(encode, self._encoder, chunk)
+            self._sources.popleft()
+        return None
 
     def _start(self, work: EncodedChunk) -> Iterator[tuple[EncodedChunk, Future[Predictions], bool]]:
         left = deque(self._predictor.batches(work.encoded, work.rows, self._budget))
         while True:
             count = min(math.ceil(JOB_SECONDS / self._batch_seconds), len(left))
             group = [left.popleft() for _ in range(count)]
-            yield work, self.model.submit(self._answer, work.encoded, group), not left
+            yield work, self._model.submit(self._answer, work.encoded, group), not left
             if not left:
                 return
 

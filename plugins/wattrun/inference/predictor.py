@@ -14,6 +14,7 @@ from wattrun.inference.batching.budget import Budget, make_batches
 from wattrun.inference.providers import Provider
 from wattrun.inference.session import Feeds, Session, explain, is_out_of_memory
 from wattrun.inference.tasks.base import BadRowError, Decoder, Encoded
+from wattrun.inference.waiting import Stopwatch
 
 
 @dataclass
@@ -36,11 +37,16 @@ class Predictions:
         faults = {row + by: reason for row, reason in self.faults.items()}
         return Predictions([rows + by for rows in self.rows], self.batches, faults)
 
-    def worst_error(self, found: Predictions, errors: Callable[[pa.Table, pa.Table], np.ndarray]) -> float:
-        if not self.rows or not found.rows or self.faults.keys() != found.faults.keys():
-            return np.inf
-        wanted, got = self.in_order()[1], found.in_order()[1]
-        return float(errors(wanted, got).max()) if wanted.column_names == got.column_names else np.inf
+    def errors(self, found: Predictions, measure: Callable[[pa.Table, pa.Table], np.ndarray]) -> np.ndarray:
+        """How far each row's answer is from the one found, by rising position."""
+        if self.rows and found.rows:
+            (rows, wanted), (others, got) = self.in_order(), found.in_order()
+            if np.array_equal(rows, others) and wanted.column_names == got.column_names:
+                return measure(wanted, got)
+        return np.full(max(sum(map(len, self.rows)), 1), np.inf)
+
+    def worst_error(self, found: Predictions, measure: Callable[[pa.Table, pa.Table], np.ndarray]) -> float:
+        return float(self.errors(found, measure).max())
 
     def in_order(self) -> tuple[np.ndarray, pa.Table]:
         """The positions that have an answer, rising, and their answers."""
@@ -81,6 +87,7 @@ class Predictor:
         self.provider, self.sessions, self.decoder, self.constraints = provider, sessions, decoder, constraints
         self.ran_out_at: float = np.inf
         """The size of the smallest batch for which there was no memory."""
+        self.busy = {session: Stopwatch() for session in sessions}
         self._free: SimpleQueue[Session] = SimpleQueue()
         for session in [*sessions] * provider.calls_per_device:
             self._free.put(session)
@@ -89,7 +96,7 @@ class Predictor:
         return make_batches(encoded if self.constraints.pads else replace(encoded, pads=False), rows, budget)
 
     def close(self) -> None:
-        self.sessions, self._free = [], SimpleQueue()
+        self.sessions, self.busy, self._free = [], {}, SimpleQueue()
 
     def answer(self, encoded: Encoded, batches: Iterable[np.ndarray]) -> Predictions:
         answers = Predictions()
@@ -102,7 +109,8 @@ class Predictor:
         names = self.decoder.outputs
         session = self._free.get()
         try:
-            return dict(zip(names, session.run(feeds, names), strict=True))
+            with self.busy[session]:
+                return dict(zip(names, session.run(feeds, names), strict=True))
         finally:
             self._free.put(session)
 
@@ -128,8 +136,8 @@ class Predictor:
             except WattrunError:
                 raise
             except Exception as error:
-                if self.provider.is_at_fault(error) and not is_out_of_memory(error):
-                    raise WattrunError(f"The GPU failed: {explain(error)}") from None
+                if (failure := self.provider.failure(str(error), explain(error))) and not is_out_of_memory(error):
+                    raise failure from None
                 if len(rows) == 1:
                     blame = "" if isinstance(error, BadRowError) else "the model failed: "
                     answers.faults[int(rows[0])] = blame + explain(error)

@@ -45,20 +45,22 @@ class Session:
         options = ort.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
-        providers = provider.session_providers(ort, device)
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         try:
-            self._session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
+            self._session = provider.load(ort, graph, options, device)
+        except FatalError:
+            raise
         except Exception as error:
-            if provider.is_at_fault(error) or is_out_of_memory(error):
+            if provider.failure(str(error), "") or is_out_of_memory(error):
                 raise FatalError(f"{name} could not be loaded on the device: {explain(error)}") from None
             raise InputError(f"{name} is not a model that ONNX Runtime can load: {explain(error)}") from None
-        if self._session.get_providers()[0] != provider.name:
-            raise FatalError(
-                "This run asked for a GPU, but ONNX Runtime could only use the CPU. Install wattrun's gpu extra in "
-                "place of the cpu one, and check that the NVIDIA driver supports its CUDA version."
-            )
         self.inputs = [_port(node) for node in self._session.get_inputs()]
         self.outputs = [_port(node) for node in self._session.get_outputs()]
+
+    def placement(self) -> list[tuple[str, str]]:
+        """Each node's operator, and the provider that runs it."""
+        parts = self._session.get_provider_graph_assignment_info()
+        return [(node.op_type, part.ep_name) for part in parts for node in part.get_nodes()]
 
     def run(self, feeds: Feeds, outputs: list[str]) -> list[Any]:
         return list(self._session.run(outputs, feeds))

@@ -4,24 +4,47 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wattrun.data.columns import Content
 from wattrun.inference.batching.budget import Budget
+from wattrun.inference.loaded import LoadedModel
 from wattrun.inference.pipeline import EncodedChunk
 from wattrun.inference.predictor import Predictor
+from wattrun.spec.sections.inference import InferenceSpec
 
+CHUNK_BYTES = 8 << 20
+REPLAY_CHUNK_ROWS = 4096
 SHARE_OF_JOB = 0.02
 MOST_SECONDS = 10
 WORTHWHILE_GAIN = 0.05
 RUNS = 3
 
 
-def starting_budget(content: Content, sample: EncodedChunk, scale: int) -> Budget:
-    if content == "text":
+def starting_budget(model: LoadedModel, settings: InferenceSpec) -> Budget:
+    size, most, scale = settings.batch_size, model.predictor.constraints.most_rows, model.provider.batch_scale
+    if size != "auto":
+        return Budget(rows=min(size, most or size))
+    if most:
+        return Budget(rows=most)
+    if model.task.reads == "text":
         # A processor's texts have no known lengths.
-        return Budget(rows=8 * scale) if sample.encoded.lengths is None else Budget(tokens=512 * scale)
-    if content == "images":
+        return Budget(rows=8 * scale) if model.first.encoded.lengths is None else Budget(tokens=512 * scale)
+    if model.task.reads == "images":
         return Budget(rows=2 * scale)
-    return Budget(rows=max(min(int((2 << 20) / sample.row_bytes), 8192), 1) * scale)
+    return Budget(rows=max(min(int((2 << 20) / model.first.row_bytes), 8192), 1) * scale)
+
+
+def chunk_rows(model: LoadedModel, settings: InferenceSpec, budget: Budget) -> int:
+    """Enough rows to sort texts well and to make light work of a small model, in whole batches."""
+    content, scale = model.task.reads, model.provider.chunk_scale
+    if content == "text":
+        rows = 2048 * scale
+    elif content == "images":
+        rows = 16 * scale
+    else:
+        rows = min(int(CHUNK_BYTES * scale / model.first.row_bytes), 32_768 * scale)
+    if settings.request_rate:
+        rows = min(rows, REPLAY_CHUNK_ROWS)
+    batch = budget.rows if budget.by_rows else 1
+    return max(rows // batch, 1) * batch
 
 
 def batch_rows(sample: EncodedChunk, budget: Budget) -> int:

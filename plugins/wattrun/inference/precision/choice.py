@@ -1,114 +1,124 @@
-"""Choose a precision by checking it against fp32 on the user's own rows."""
+"""On a worker, settle which of the variants that `plan` made will run."""
 
+import platform
+import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property
 
-import numpy as np
-
-from wattrun.errors import FatalError
-from wattrun.inference.batching.budget import Budget
-from wattrun.inference.batching.sizing import WORTHWHILE_GAIN, pace
+from wattrun.errors import FatalError, InputError, count
+from wattrun.inference.batching.sizing import WORTHWHILE_GAIN, batch_rows, pace, starting_budget
 from wattrun.inference.loaded import LoadedModel
-from wattrun.inference.pipeline import EncodedChunk
-from wattrun.inference.predictor import Predictions, Predictor
-from wattrun.spec.sections.inference import Precision
-from wattrun.store.records.results import PrecisionChoice
+from wattrun.inference.precision.checking import Checker, describe, refusal, split
+from wattrun.inference.precision.runnable import Graphs, Runnable
+from wattrun.spec.sections.inference import InferenceSpec, Precision
+from wattrun.store.records.results import Check, PrecisionChoice, Preparation, Variant
 
-CALIBRATION_STRIDE = 4
-"""Every fourth sample row calibrates int8, and the others check it."""
-
-
-@dataclass(frozen=True)
-class Check:
-    precision: Precision
-    error: float = np.inf
-    speedup: float = 0
-    problem: str | None = None
-
-    def __str__(self) -> str:
-        found = f"worst error {self.error:.2g}, {self.speedup:.2f} times the speed of fp32"
-        return f"{self.precision}: {self.problem or found}"
+_LIBRARIES = {"onnxruntime": "onnxruntime", "numpy": "numpy", "tokenizers": "tokenizers", "pillow": "PIL"}
 
 
-def decide(checks: Sequence[Check], asked: Precision | Literal["auto"], tolerance: float, rows: int) -> PrecisionChoice:
-    notes = [f"{check} (checked on {rows} rows)" for check in checks]
-    passed = [check for check in checks if check.error <= tolerance]
-    if asked == "auto":
-        passed = [check for check in passed if check.speedup > 1 + WORTHWHILE_GAIN]
-    elif not passed:
-        verdict = checks[0].problem or f"its worst error is {checks[0].error:.2g}, and the tolerance is {tolerance:g}"
-        raise FatalError(f"The model cannot run in {asked}: {verdict}. Set inference.precision to auto or fp32.")
-    best = max(passed, key=lambda check: check.speedup, default=None)
-    return PrecisionChoice(
-        precision=best.precision if best else "fp32", worst_error=best.error if best else None, notes=notes
-    )
+def fastest(speedups: dict[Precision, float]) -> Precision:
+    """Another precision has to be clearly quicker than fp32."""
+    best = max(speedups, key=speedups.__getitem__, default="fp32")
+    return best if speedups.get(best, 0) > 1 + WORTHWHILE_GAIN else "fp32"
 
 
-class Precisions:
-    """The model's conversions. Every worker has the same sample, and so makes the same ones."""
+class Contest:
+    def __init__(self, model: LoadedModel, settings: InferenceSpec, prepared: Preparation, graphs: Graphs) -> None:
+        self._model, self._settings, self._prepared, self._graphs = model, settings, prepared, graphs
+        self._variants = {one.precision: one for one in prepared.variants if one.device == model.provider.device}
+        self._budget = starting_budget(model, settings)
+        self._opened: dict[Precision, Runnable] = {}
+        self._checks: dict[Precision, Check | None] = {}
+        self._notes = list(prepared.notes)
 
-    def __init__(self, model: LoadedModel, budget: Budget) -> None:
-        self._model, self._budget = model, budget
-        self._made: dict[Precision, Predictor] = {"fp32": model.predictor}
+    def choose(self) -> PrecisionChoice:
+        settings, asked = self._settings, self._settings.precision
+        if asked in ("auto", "fp32"):
+            usable = [precision for precision in self._variants if self._is_usable(precision)]
+            precision = fastest(self._race(usable))
+            own = precision not in usable
+        elif asked in self._variants:
+            precision, own = asked, False
+        else:
+            raise InputError(f"The model runs on {self._model.provider}, for which {asked} was not prepared.")
+        check = None if own else self._check(precision)
+        within = check is None or check.passes(settings.outliers)
+        if check and not within and not self._prepared.in_sweep:
+            raise InputError(refusal(precision, check, settings))
+        return PrecisionChoice(
+            precision=precision,
+            worst_error=check.worst_error if check else None,
+            within_tolerance=within,
+            own_graph=own,
+            notes=self._notes,
+            libraries=_versions(),
+        )
 
-    def choose(self, asked: Precision | Literal["auto"], tolerance: float) -> PrecisionChoice:
-        if asked == "fp32":
-            return PrecisionChoice(precision="fp32")
-        useful = self._model.provider.precisions
-        held_out = [work for work in self._split(calibration=False) if len(work.rows)]
-        expected = self._run(self._made["fp32"], held_out)
-        held_out = [work for work, answers in zip(held_out, expected, strict=True) if answers.rows]
-        expected = [answers for answers in expected if answers.rows]
-        checks = [self._check(name, held_out, expected) for name in (useful if asked == "auto" else [asked])]
-        return decide(checks, asked, tolerance, sum(len(work.rows) for work in held_out))
+    def adopt(self, choice: PrecisionChoice) -> tuple[Precision, Runnable]:
+        """The precision that runs, and its model. The others are freed."""
+        if choice.own_graph or choice.precision not in self._variants:
+            precision, chosen = "fp32", Runnable.own(self._model)
+        else:
+            precision, chosen = choice.precision, self._open(choice.precision)
+        self.close(keep=chosen)
+        return precision, chosen
 
-    def adopt(self, precision: Precision) -> Predictor:
-        """This precision's predictor. The others are freed."""
-        chosen = self._made[precision] if precision in self._made else self._convert(precision)
-        self._made.pop(precision, None)
-        self.forget()
-        self._made[precision] = chosen
-        return chosen
+    def close(self, keep: Runnable | None = None) -> None:
+        for runnable in [Runnable.own(self._model), *self._opened.values()]:
+            if not keep or runnable.predictor is not keep.predictor:
+                runnable.predictor.close()
 
-    def forget(self) -> None:
-        while self._made:
-            self._made.popitem()[1].close()
-
-    def _check(self, precision: Precision, held_out: Sequence[EncodedChunk], expected: Sequence[Predictions]) -> Check:
-        if not held_out:
-            return Check(precision, problem="there are too few rows to check it on")
+    def _is_usable(self, precision: Precision) -> bool:
         try:
-            predictor = self._made[precision] = self._convert(precision)
+            self._open(precision)
+            check = self._check(precision)
         except FatalError as error:
-            return Check(precision, problem=str(error).rstrip("."))
-        pairs = zip(expected, self._run(predictor, held_out), strict=True)
-        worst = max(wanted.worst_error(got, self._model.task.errors) for wanted, got in pairs)
-        paces = [pace(each, self._model.first, self._budget) for each in (self._made["fp32"], predictor)]
-        return Check(precision, worst, paces[0] / paces[1])
+            self._notes.append(f"The converted {precision} graph was passed over: {error}")
+            return False
+        return check is None or check.passes(self._settings.outliers)
 
-    def _convert(self, precision: Precision) -> Predictor:
-        from wattrun.inference.precision import convert
+    def _check(self, precision: Precision) -> Check | None:
+        """`plan` had only a CPU, so a device with arithmetic of its own is checked again."""
+        if precision not in self._checks:
+            variant = self._variants[precision]
+            check = variant.check
+            if self._model.provider.offloads and self._checker.rows:
+                found = self._checker.check(self._open(precision), self._settings.tolerance)
+                check = found if check or precision != "fp32" or found.outlier_rows else None
+            if check:
+                self._notes.append(f"{_name(variant)}: {describe(check, self._settings)}.")
+            self._checks[precision] = check
+        return self._checks[precision]
 
-        model, exact, provider = self._model, self._made["fp32"], self._model.provider
-        if precision == "fp16":
-            return Predictor(provider, model.open(convert.to_fp16(model.graph)), exact.decoder, exact.constraints)
-        rows = exact.constraints.fixed_rows or 1
-        feeds = [work.encoded.feeds(np.full(rows, row)) for work in self._split(calibration=True) for row in work.rows]
-        graph = convert.to_int8(model.graph, feeds, provider.threads, signed=provider.signed_int8)
-        # Padding changes the last bits of a sum, and rounding to 8 bits can turn that into a visible difference.
-        return Predictor(provider, model.open(graph), exact.decoder, replace(exact.constraints, pads=provider.offloads))
+    @cached_property
+    def _checker(self) -> Checker:
+        return Checker(self._model, split(self._model.sample, calibration=False), self._budget)
 
-    def _split(self, *, calibration: bool) -> list[EncodedChunk]:
-        return [
-            replace(work, rows=work.rows[(work.rows % CALIBRATION_STRIDE == 0) == calibration])
-            for work in self._model.sample
-        ]
+    def _race(self, usable: Sequence[Precision]) -> dict[Precision, float]:
+        if not (others := [precision for precision in usable if precision != "fp32"]):
+            return {}
+        exact = self._open("fp32") if "fp32" in usable else Runnable.own(self._model)
+        baseline, *paces = (pace(one.predictor, one.first, self._budget) for one in [exact, *map(self._open, others)])
+        speedups = {precision: baseline / seconds for precision, seconds in zip(others, paces, strict=True)}
+        batch = count(batch_rows(exact.first, self._budget), "row")
+        for precision, speedup in speedups.items():
+            self._notes.append(
+                f"On a warm-up batch of {batch}, the model alone ran {speedup:.2f} times as fast in {precision} as in fp32."
+            )
+        return speedups
 
-    def _run(self, predictor: Predictor, works: Sequence[EncodedChunk]) -> list[Predictions]:
-        def run(work: EncodedChunk) -> Predictions:
-            return predictor.answer(work.encoded, predictor.batches(work.encoded, work.rows, self._budget))
+    def _open(self, precision: Precision) -> Runnable:
+        if precision not in self._opened:
+            variant = self._variants[precision]
+            graph = self._graphs.fetch(variant.graph) if variant.graph else None
+            self._opened[precision] = Runnable.of(self._model, variant, graph)
+        return self._opened[precision]
 
-        with ThreadPoolExecutor(predictor.provider.threads) as pool:
-            return list(pool.map(run, works))
+
+def _name(variant: Variant) -> str:
+    return variant.precision + " with JPEGs decoded at reduced size" * variant.reduced_jpeg
+
+
+def _versions() -> dict[str, str]:
+    loaded = {name: sys.modules[module].__version__ for name, module in _LIBRARIES.items() if module in sys.modules}
+    return {"python": platform.python_version(), **loaded}

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from wattrun.spec.values import AnyCase, Section, Use
 
-Precision = Literal["fp32", "fp16", "int8"]
+Precision = Literal["fp32", "tf32", "fp16", "int8"]
 
 
 class InferenceSpec(Section):
@@ -15,9 +15,11 @@ class InferenceSpec(Section):
     batch_size: AnyCase[Literal["auto"] | Annotated[int, Field(ge=1, le=1_000_000)]] = "auto"
     """The most rows in a batch, or `auto` to find a good size for the device and model."""
     precision: AnyCase[Literal[Precision, "auto"]] = "fp32"
-    """`fp32` is exact. `auto` takes the fastest precision that is within the tolerance."""
+    """`fp32` is exact. `auto` takes the fastest way that is within the tolerance. `tf32` needs a GPU."""
     tolerance: float = Field(0.005, ge=0)
-    """The worst error allowed against fp32: 1 - cosine for embeddings, else absolute difference."""
+    """The error allowed against fp32: 1 - cosine for embeddings, else the change in a probability or other value."""
+    outliers: float = Field(0, ge=0, lt=1)
+    """The share of the checked rows that may pass the tolerance."""
     request_rate: Annotated[float | None, Use(form="Live requests")] = Field(None, gt=0)
     """Replay the rows as live requests at this many a second, and report latency."""
     max_wait_ms: Annotated[float, Use(form="Live requests", title="Max wait (ms)")] = Field(0, ge=0)

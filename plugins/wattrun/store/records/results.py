@@ -1,7 +1,49 @@
 """How a trial ran, and what came of each shard."""
 
+from typing import Any, Literal
+
 from wattrun.spec.sections.inference import Precision
 from wattrun.store.records.base import Record, Value
+
+Device = Literal["cpu", "gpu"]
+
+
+class Check(Value):
+    """How far some rows' answers are from those of the model as it was given."""
+
+    rows: int
+    worst_error: float | None
+    """None if some answer could not be compared."""
+    outlier_rows: int
+    """Those past the tolerance."""
+
+    def passes(self, outliers: float) -> bool:
+        return self.worst_error is not None and self.outlier_rows <= outliers * self.rows
+
+
+class Variant(Value):
+    """One way to run a model, made and checked in `plan`."""
+
+    device: Device
+    precision: Precision
+    graph: str | None = None
+    """The file in the store's conversions. None is the model's own graph."""
+    raw_pixels: bool = False
+    """Whether the graph takes images as bytes, and scales them itself."""
+    reduced_jpeg: bool = False
+    check: Check | None = None
+    """None where the variant is exact."""
+
+
+class Preparation(Record):
+    """What `plan` made of a trial's model."""
+
+    variants: list[Variant] = []
+    in_sweep: bool = False
+    """Whether a stated precision runs even if it is out of tolerance."""
+    resolved: dict[str, Any] = {}
+    notes: list[str] = []
+    warnings: list[str] = []
 
 
 class PrecisionChoice(Record):
@@ -10,7 +52,12 @@ class PrecisionChoice(Record):
     precision: Precision
     worst_error: float | None = None
     """The worst error against fp32 on held-out rows; None for fp32 itself."""
+    within_tolerance: bool = True
+    own_graph: bool = False
+    """Whether the model runs as it was given, and not as one of its variants."""
     notes: list[str] = []
+    libraries: dict[str, str] = {}
+    """The worker's versions."""
 
 
 class Latency(Value):
@@ -28,8 +75,14 @@ class ShardResult(Value):
     rejected_rows: int = 0
     first_rejection: str | None = None
     """Which row was rejected first, and why."""
-    truncated_rows: int = 0
+    truncated_rows: int | None = 0
+    """None where a processor makes the tokens."""
     provider: str
+    """The one that did the graph's work."""
+    gpu_busy: float | None = None
+    """The share of the shard's time in which a batch was with the GPU."""
+    slowest_step: Literal["reading", "encoding", "writing"] | None = None
+    """What the GPU waited for most."""
     precision: Precision
     batch_limit: str | None = None
     """The limit on a batch that was in force, such as "512 tokens" or "64 rows"."""
