@@ -47,7 +47,7 @@ class Job:
         self.model, self.data = section(ModelSpec, uri=str(model)), section(DataSpec, uri=str(data))
         self.inference = InferenceSpec(**settings)
         task = task_of(self.model)
-        self.in_sweep, self.store = in_sweep, Store(Location(str(folder / "store")))
+        self.in_sweep, self.store = in_sweep, Store(Location(f"{folder}/store"))
         files = fetch_model(self.model, task.model_files, Location)
         self.model_hash = files.hash
         for name, place in files.files.items():

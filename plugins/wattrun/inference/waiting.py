@@ -10,7 +10,7 @@ from wattrun.store.records.results import ShardResult
 
 _ADVICE = {
     "reading": "for rows to be read. Keep the data in the VMs' region, in Parquet files and not many small ones",
-    "encoding": "for the CPU to prepare its inputs. Choose a machine type with more vCPUs for each GPU, or a smaller GPU",
+    "encoding": "for the CPU to prepare its inputs. Choose a machine type with more vCPUs, or a smaller GPU",
     "writing": "for its answers to be written. Keep the store in the VMs' region, or choose a smaller GPU",
 }
 

@@ -18,8 +18,8 @@ _LIBRARIES = {"onnxruntime": "onnxruntime", "numpy": "numpy", "tokenizers": "tok
 
 def fastest(speedups: dict[Precision, float]) -> Precision:
     """Another precision has to be clearly quicker than fp32."""
-    best = max(speedups, key=speedups.__getitem__, default="fp32")
-    return best if speedups.get(best, 0) > 1 + WORTHWHILE_GAIN else "fp32"
+    scores: dict[Precision, float] = {"fp32": 1 + WORTHWHILE_GAIN, **speedups}
+    return max(scores, key=scores.__getitem__)
 
 
 class Contest:
@@ -56,12 +56,10 @@ class Contest:
 
     def adopt(self, choice: PrecisionChoice) -> tuple[Precision, Runnable]:
         """The precision that runs, and its model. The others are freed."""
-        if choice.own_graph or choice.precision not in self._variants:
-            precision, chosen = "fp32", Runnable.own(self._model)
-        else:
-            precision, chosen = choice.precision, self._open(choice.precision)
+        own = choice.own_graph or choice.precision not in self._variants
+        chosen = Runnable.own(self._model) if own else self._open(choice.precision)
         self.close(keep=chosen)
-        return precision, chosen
+        return "fp32" if own else choice.precision, chosen
 
     def close(self, keep: Runnable | None = None) -> None:
         for runnable in [Runnable.own(self._model), *self._opened.values()]:
@@ -95,16 +93,15 @@ class Contest:
         return Checker(self._model, split(self._model.sample, calibration=False), self._budget)
 
     def _race(self, usable: Sequence[Precision]) -> dict[Precision, float]:
-        if not (others := [precision for precision in usable if precision != "fp32"]):
-            return {}
-        exact = self._open("fp32") if "fp32" in usable else Runnable.own(self._model)
-        baseline, *paces = (pace(one.predictor, one.first, self._budget) for one in [exact, *map(self._open, others)])
-        speedups = {precision: baseline / seconds for precision, seconds in zip(others, paces, strict=True)}
-        batch = count(batch_rows(exact.first, self._budget), "row")
-        for precision, speedup in speedups.items():
-            self._notes.append(
-                f"On a warm-up batch of {batch}, the model alone ran {speedup:.2f} times as fast in {precision} as in fp32."
-            )
+        speedups: dict[Precision, float] = {}
+        if others := [precision for precision in usable if precision != "fp32"]:
+            exact = self._open("fp32") if "fp32" in usable else Runnable.own(self._model)
+            baseline = pace(exact.predictor, exact.first, self._budget)
+            batch = count(batch_rows(exact.first, self._budget), "row")
+            for name in others:
+                speedups[name] = baseline / pace(self._open(name).predictor, self._open(name).first, self._budget)
+                speed = f"{speedups[name]:.2f} times as fast in {name} as in fp32"
+                self._notes.append(f"On a warm-up batch of {batch}, the model alone was {speed}.")
         return speedups
 
     def _open(self, precision: Precision) -> Runnable:
