@@ -3,22 +3,26 @@
 import datetime as dt
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
+from importlib.metadata import distributions
 
 from wattrun.compute.cores import usable_cores
 from wattrun.data import cut_shards, find_sources, sample_shards
 from wattrun.energy.meters import visible_gpus
 from wattrun.errors import InputError, WattrunError, count
-from wattrun.inference.engine import preflight
 from wattrun.inference.loaded import Workload
+from wattrun.inference.preparation import prepare
 from wattrun.inference.tasks import task_of
 from wattrun.models.files import fetch_model
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.machines import gpus_of
+from wattrun.spec.sections.compute import ComputeSpec
 from wattrun.spec.sweep import combinations
 from wattrun.store.layout import Store
 from wattrun.store.location import Location
 from wattrun.store.matching import Source
 from wattrun.store.records.plan import Trial
+from wattrun.store.records.results import Device
 from wattrun.store.records.shards import Reading, Shard
 from wattrun.store.staging import local_folder, stage_files
 
@@ -49,9 +53,10 @@ def gather_inputs(experiment: Experiment, date: dt.date, store: Store) -> Inputs
     """Copies of models and data go into `store`."""
     model, data, compute = experiment.model, experiment.data, experiment.compute
     if model is None or data is None:
-        from wattrun.energy.logs import find_logs
+        from wattrun.energy.logs import Stated, find_logs
 
-        return Inputs(_for_date(find_logs, store.root.at(experiment.input_uri), date, "logs"))
+        find = partial(find_logs, stated=Stated.in_settings(experiment.energy))
+        return Inputs(_for_date(find, store.root.at(experiment.input_uri), date, "logs"))
     _check_device(experiment)
     content = task_of(model).reads
     sources = _for_date(lambda uri: find_sources(data, content, uri), store.root.at(data.uri), date, "data.uri")
@@ -63,7 +68,7 @@ def gather_inputs(experiment: Experiment, date: dt.date, store: Store) -> Inputs
     if not shards:
         problem = NoDataError if "{date}" in data.uri else InputError
         raise problem(f"The files at {data.uri.replace('{date}', str(date))} have no rows.")
-    trials, notes = _trials(experiment, reading, sample_shards(shards), store)
+    trials, notes = _trials(experiment, reading, shards, store)
     return Inputs(sources, trials, shards, reading, min(workers, len(shards)), list(dict.fromkeys(warnings + notes)))
 
 
@@ -90,10 +95,10 @@ def _check_device(experiment: Experiment) -> None:
 
 
 def _trials(
-    experiment: Experiment, reading: Reading, sample: list[Shard], store: Store
+    experiment: Experiment, reading: Reading, shards: list[Shard], store: Store
 ) -> tuple[list[Trial], list[str]]:
     assert experiment.data
-    trials, warnings = [], []
+    trials, warnings, sample = [], [], sample_shards(shards)
     combined = combinations(experiment)
     companions = task_of(combined[0].model).model_files
     models = {
@@ -103,9 +108,12 @@ def _trials(
         model = models[one.model]
         staged = stage_files(model.files, store.model(model.hash))
         with local_folder(staged if store.root.is_local else model.files) as folder:
-            warnings += preflight(
-                Workload(folder, one.model, one.inference, experiment.data, reading, sample, store.root.at)
+            workload = Workload(folder, one.model, one.inference, experiment.data, reading, sample, store.root.at)
+            devices = _devices(experiment.compute, one.inference.device)
+            prepared = prepare(
+                workload, store, model_hash=model.hash, devices=devices, in_sweep=len(combined) > 1, shards=shards
             )
+        warnings += prepared.warnings
         trial = Trial(
             name=one.name,
             key=f"trial-{number}",
@@ -114,6 +122,7 @@ def _trials(
             inference=one.inference,
             model_hash=model.hash,
             model_files=sorted(model.files),
+            prepared=prepared,
         )
         trials.append(trial)
     # Repeats take turns, so that drift in the machine does not favour one trial.
@@ -123,3 +132,12 @@ def _trials(
         for trial in trials
     ]
     return trials + repeats, warnings
+
+
+def _devices(compute: ComputeSpec, asked: str) -> set[Device]:
+    """The kinds of device that the workers may run the model on."""
+    if asked != "auto":
+        return {"gpu" if asked == "gpu" else "cpu"}
+    if compute.backend == "local":
+        return {"gpu" if any(distributions(name="onnxruntime-gpu")) and visible_gpus() else "cpu"}
+    return {"gpu" if gpus_of(machine_type, compute) else "cpu" for machine_type in compute.machine_types}

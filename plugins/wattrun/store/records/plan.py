@@ -8,6 +8,7 @@ from wattrun.spec.sections.inference import InferenceSpec
 from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.matching import Source
 from wattrun.store.records.base import Record, Value
+from wattrun.store.records.results import Preparation
 from wattrun.store.records.shards import Reading, Shard
 
 
@@ -24,6 +25,7 @@ class Trial(Value):
     inference: InferenceSpec
     model_hash: str
     model_files: list[str]
+    prepared: Preparation = Preparation()
 
 
 class Plan(Record):
