@@ -47,9 +47,13 @@ class ComputeSpec(Section):
     size: Annotated[int, Use(form="Compute", title="Workers")] = Field(1, ge=1, le=500)
     """How many workers share the data."""
     min_size: int | None = Field(None, ge=1)
-    """Go ahead with this many workers when a zone cannot supply them all. Absent: all or none."""
+    """Go ahead with this many workers when the zones together cannot supply them all. Absent: `size`."""
     max_run_time: Annotated[Duration, Use(form="Compute")] = timedelta(hours=2)
     """Workers are stopped this long after they were asked for, whatever happens to Airflow."""
+    max_cost_usd: float | None = Field(None, gt=0)
+    """The most that the run's VMs may cost at list price, over all its groups, replacements and resumes."""
+    stall_timeout: Duration = timedelta(minutes=10)
+    """A worker that finishes no batch for this long is stopped and replaced."""
     max_groups: int = Field(2, ge=1)
     """Runs of this experiment that may hold workers at once; further runs wait."""
     project: Annotated[Project | None, Use(shapes_results=True)] = None
@@ -60,6 +64,10 @@ class ComputeSpec(Section):
     """Machine types, best first. Every zone is tried for one type before the next type."""
     zones: Annotated[Several[Zone], Use(form="Google Cloud")] = Field([], max_length=200)
     """Zones, best first."""
+    prefer: AnyCase[Literal["listed", "cheapest", "greenest"]] = "listed"
+    """The order in which zones are asked: as listed, by price, or by the carbon in their grid."""
+    parallel_zones: int = Field(1, ge=1, le=10)
+    """How many zones are asked at once. The first VMs to start are kept, and the rest are given back."""
     provisioning: Annotated[AnyCase[Provisioning], Use(form="Google Cloud")] = "standard"
     """Spot VMs are cheaper and can be preempted; flex-start VMs queue for capacity."""
     wait_for_capacity: Annotated[Duration | None, Use(form="Google Cloud")] = None
@@ -104,8 +112,9 @@ class ComputeSpec(Section):
             raise ValueError("the gce backend needs compute.project and compute.zones")
         if self.min_size and self.min_size > self.size:
             raise ValueError(f"min_size ({self.min_size}) is more than size ({self.size})")
-        if not self.max_run_time:
-            raise ValueError("max_run_time must be more than zero")
+        for name in ("max_run_time", "stall_timeout"):
+            if not getattr(self, name):
+                raise ValueError(f"{name} must be more than zero")
         if self.backend == "gce":
             self._check_cloud_rules()
         return self
@@ -132,7 +141,7 @@ class ComputeSpec(Section):
     def capacity_wait(self) -> float:
         """Seconds for which a shortage of VMs is waited out."""
         default = timedelta(hours=2 if self.provisioning == "flex-start" else 0)
-        return (self.wait_for_capacity or default).total_seconds()
+        return (default if self.wait_for_capacity is None else self.wait_for_capacity).total_seconds()
 
 
 def region_of(zone: str) -> str:
