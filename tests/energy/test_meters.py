@@ -8,7 +8,8 @@ from tests.support.replayed_nvml import Board, replay
 from wattrun.energy.meters import open_meters, visible_gpus
 from wattrun.energy.meters.cpu import CpuEstimate, Rapl, rapl_domains
 from wattrun.energy.meters.nvml import Nvml
-from wattrun.energy.ratings import TYPICAL_VCPU, Rating, gpu_rating, vcpu_rating, vcpus_of
+from wattrun.energy.ratings import TYPICAL_VCPU, Rating, gpu_rating, vcpu_rating
+from wattrun.spec.machines import vcpus_of
 
 
 def drive(monkeypatch, board, seconds, uuid=None, each_second=lambda second: None):

@@ -27,6 +27,11 @@ class Store:
         return self.staged_data / "frames"
 
     @property
+    def exports(self) -> Location:
+        """Models exported to ONNX, a folder for each revision."""
+        return self.root / "_exports"
+
+    @property
     def turns(self) -> Location:
         return self.root / "_turns"
 
@@ -34,6 +39,19 @@ class Store:
     def machines(self) -> Location:
         """The local backend's groups."""
         return self.root / "_machines"
+
+    @property
+    def caches(self) -> dict[str, Location]:
+        """The folders whose entries can be made again."""
+        return {
+            "Models": self.root / "_models",
+            "Exported models": self.exports,
+            "Converted models": self.root / "_conversions",
+            "Code": self.root / "_code",
+            "Unpacked code": self.machines / "code",
+            "Data": self.staged_data,
+            "DataFrames": self.frames,
+        }
 
     def experiments(self) -> list[str]:
         return [name for name in self.root.names() if not name.startswith(("_", "."))]
@@ -64,6 +82,10 @@ class RunFolder:
     @property
     def plan(self) -> Location:
         return self.root / "plan.json"
+
+    @property
+    def files(self) -> Location:
+        return self.root / "files.json"
 
     @property
     def ledger(self) -> Location:

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattrun.energy.accounting.phases import BOOT, INFERENCE, Floats, Steps
-from wattrun.energy.ratings import TYPICAL_VCPU, gpu_rating, vcpus_of
+from wattrun.energy.ratings import TYPICAL_VCPU, gpu_rating
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.machines import gpus_of
+from wattrun.spec.machines import gpus_of, vcpus_of
 from wattrun.store.records.samples import Device, Segment, Series
 from wattrun.store.records.vms import VmRecord
 

@@ -44,9 +44,9 @@ LabelValue = Annotated[
 class ComputeSpec(Section):
     backend: Annotated[AnyCase[Literal["local", "gce"]], Use(shapes_results=True)] = "local"
     """`local` runs workers as processes on this machine; `gce` runs them on Compute Engine."""
-    size: Annotated[int, Use(form="Compute", title="Workers")] = Field(1, ge=1, le=500)
+    size: Annotated[int, Use(machine=True, form="Compute", title="Workers")] = Field(1, ge=1, le=500)
     """How many workers share the data."""
-    min_size: int | None = Field(None, ge=1)
+    min_size: Annotated[int | None, Use(machine=True)] = Field(None, ge=1)
     """Go ahead with this many workers when the zones together cannot supply them all. Absent: `size`."""
     max_run_time: Annotated[Duration, Use(form="Compute")] = timedelta(hours=2)
     """Workers are stopped this long after they were asked for, whatever happens to Airflow."""
@@ -58,35 +58,35 @@ class ComputeSpec(Section):
     """Runs of this experiment that may hold workers at once; further runs wait."""
     project: Annotated[Project | None, Use(shapes_results=True)] = None
     """The Google Cloud project that pays for the VMs."""
-    machine_types: Annotated[Several[MachineType], Use(shapes_results=True, form="Google Cloud")] = Field(
+    machine_types: Annotated[Several[MachineType], Use(machine=True, shapes_results=True, form="Google Cloud")] = Field(
         ["g2-standard-4"], min_length=1, max_length=20
     )
     """Machine types, best first. Every zone is tried for one type before the next type."""
-    zones: Annotated[Several[Zone], Use(form="Google Cloud")] = Field([], max_length=200)
+    zones: Annotated[Several[Zone], Use(machine=True, form="Google Cloud")] = Field([], max_length=200)
     """Zones, best first."""
     prefer: AnyCase[Literal["listed", "cheapest", "greenest"]] = "listed"
     """The order in which zones are asked: as listed, by price, or by the carbon in their grid."""
     parallel_zones: int = Field(1, ge=1, le=10)
     """How many zones are asked at once. The first VMs to start are kept, and the rest are given back."""
-    provisioning: Annotated[AnyCase[Provisioning], Use(form="Google Cloud")] = "standard"
+    provisioning: Annotated[AnyCase[Provisioning], Use(machine=True, form="Google Cloud")] = "standard"
     """Spot VMs are cheaper and can be preempted; flex-start VMs queue for capacity."""
-    wait_for_capacity: Annotated[Duration | None, Use(form="Google Cloud")] = None
+    wait_for_capacity: Annotated[Duration | None, Use(machine=True, form="Google Cloud")] = None
     """Keep asking for this long once every zone has said no. Absent: fail at once, or 2h for flex-start."""
     boot_timeout: Duration = timedelta(minutes=15)
     """How long a VM may take to boot and load the model."""
-    accelerator: Annotated[Accelerator | None, Use(shapes_results=True)] = None
+    accelerator: Annotated[Accelerator | None, Use(machine=True, shapes_results=True)] = None
     """The GPU to attach to N1 machine types, such as `nvidia-tesla-t4`. Other families bring their own."""
-    accelerator_count: Annotated[int, Use(shapes_results=True)] = Field(1, ge=1, le=8)
+    accelerator_count: Annotated[int, Use(machine=True, shapes_results=True)] = Field(1, ge=1, le=8)
     """How many of that GPU each N1 VM gets."""
-    image: Image | None = None
+    image: Annotated[Image | None, Use(machine=True)] = None
     """The boot image, as `projects/P/global/images/NAME` or `projects/P/global/images/family/NAME`."""
-    disk_gb: int = Field(100, ge=10)
-    """The boot disk's size."""
-    disk_type: DiskType | None = None
+    disk_gb: Annotated[int | None, Use(machine=True)] = Field(None, ge=10)
+    """The boot disk's size. Absent: 40 GB plus what the models need."""
+    disk_type: Annotated[DiskType | None, Use(machine=True)] = None
     """The boot disk's type. Absent: one that the machine family can boot from."""
     network: Network | None = None
     """The VPC network's name or path. Absent: the subnet's network, or `default`."""
-    subnet: Subnet | None = None
+    subnet: Annotated[Subnet | None, Use(machine=True)] = None
     """The subnet's name or path."""
     external_ip: bool = True
     """Without an external IP, VMs need Cloud NAT or a prebuilt image."""
@@ -94,7 +94,7 @@ class ComputeSpec(Section):
     """The account that VMs run as. Absent: the project's default compute account."""
     labels: dict[LabelKey, LabelValue] = Field({}, max_length=60)
     """Labels for the VMs and their disks."""
-    reservation: Reservation | None = None
+    reservation: Annotated[Reservation | None, Use(machine=True)] = None
     """The name or path of a specific reservation to draw on."""
     gcp_conn_id: str = "google_cloud_default"
     """The Airflow connection for Compute Engine and Cloud Storage. The command line uses default credentials."""
