@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 
@@ -13,6 +11,7 @@ from tests.support.models import (
     save_model,
     text_model,
     text_weights,
+    write_json,
     write_parquet,
     write_texts,
     write_tokenizer,
@@ -28,11 +27,6 @@ def token_vectors(text, limit=None):
 
 def unit(vector):
     return vector / np.linalg.norm(vector)
-
-
-def write_json(path, content):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(json.dumps(content))
 
 
 @pytest.mark.parametrize(
@@ -59,6 +53,7 @@ def test_every_row_comes_out_once_in_order_with_its_own_embedding(job, tmp_path,
 )
 def test_pooling_comes_from_the_settings_or_the_config_above_the_onnx_folder(job, tmp_path, stated, setting, pool):
     model = text_model(tmp_path / "m/onnx")
+    (tmp_path / "m/onnx/1_Pooling/config.json").unlink()
     write_json(
         tmp_path / "m/1_Pooling/config.json", {"pooling_mode_mean_tokens": False, f"pooling_mode_{stated}": True}
     )

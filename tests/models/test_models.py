@@ -50,10 +50,7 @@ def test_a_cached_hub_model_needs_no_network(tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     files = fetch("hf://acme/tiny/onnx/model.onnx").files
-    assert {name: Path(place.uri).parent.name for name, place in files.items()} == {
-        "model.onnx": "onnx",
-        "tokenizer.json": "onnx",
-    }
+    assert Path(files["tokenizer.json"].uri) == repo / "snapshots" / commit / "onnx/tokenizer.json"
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 """Tiny generated models, and data to run them on."""
 
+import json
+
 import numpy as np
 import onnx
 import pyarrow as pa
@@ -33,14 +35,21 @@ def random_weights(seed, **shapes):
     return {name: (random.normal(size=shape) / shape[0] ** 0.5).astype(np.float32) for name, shape in shapes.items()}
 
 
+def write_json(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps(content))
+
+
 def write_tokenizer(folder):
+    """With the configs that state 512 tokens and mean pooling."""
     tokenizer = Tokenizer(models.WordLevel(VOCABULARY, "[UNK]"))
     tokenizer.normalizer = normalizers.Lowercase()
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
     single = [{"ids": [2]}, {"seq": "A"}, {"ids": [3]}]
     pair = [*single, {"seq": "B", "type_id": 1}, {"ids": [3], "type_id": 1}]
     tokenizer.post_processor = processors.TemplateProcessing(single, pair)
-    folder.mkdir(parents=True, exist_ok=True)
+    write_json(folder / "tokenizer_config.json", {"model_max_length": 512})
+    write_json(folder / "1_Pooling/config.json", {"pooling_mode_mean_tokens": True})
     tokenizer.save(str(folder / "tokenizer.json"))
 
 

@@ -1,4 +1,4 @@
-"""What a model's files say."""
+"""A model's JSON files."""
 
 import json
 from pathlib import Path
@@ -10,8 +10,17 @@ from wattrun.errors import InputError
 def read_config(folder: Path, name: str) -> Any:
     """One of the model's JSON files, or an empty mapping if it has none."""
     try:
-        return json.loads((folder / name).read_bytes())
+        return parse_config((folder / name).read_bytes(), name)
     except FileNotFoundError:
         return {}
+
+
+def parse_config(content: bytes, name: str) -> Any:
+    try:
+        config = json.loads(content)
     except ValueError as error:
         raise InputError(f"The model's {name} is not valid JSON: {error}") from None
+    entries = config if name == "modules.json" and isinstance(config, list) else [config]
+    if not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"The model's {name} does not hold named settings. Download or export it again.")
+    return config

@@ -1,22 +1,22 @@
 """Find every file that a model needs, and name the set by its content."""
 
-import hashlib
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
 
-from wattrun.errors import InputError
-from wattrun.models.hub import HubRepo
+from wattrun.errors import InputError, WattrunError
+from wattrun.models.configs import parse_config
+from wattrun.models.export import exported
+from wattrun.models.graph import GRAPH, external_data
+from wattrun.models.hub import REPO_NAME, HubRepo
+from wattrun.models.repos import At, Folder, Repo, content_hash, open_repo
+from wattrun.models.texts import POOLING, SENTENCE_FILES
 from wattrun.spec.sections.model import ModelSpec
 from wattrun.store.location import Location
 
-GRAPH = "model.onnx"
 PROCESSOR = "processor.py"
-
-_EXTERNAL_DATA_KEY = b"\n\x08location\x12"
-
-Finder = Callable[[PurePosixPath], Location | None]
+LABELS = "labels.txt"
 
 
 @dataclass(frozen=True)
@@ -24,65 +24,63 @@ class ModelFiles:
     hash: str
     files: dict[str, Location]
     """Where each file is now, by its name inside the model's folder. The graph is always `model.onnx`."""
+    revision: str | None = None
+    source: str | None = None
+    """The `OWNER/REPO@COMMIT` that supplied the configs which the model lacks."""
 
 
-def fetch_model(spec: ModelSpec, companions: Sequence[str], at: Callable[[str], Location]) -> ModelFiles:
-    """`companions` names the files to take along, if the model has them."""
-    path, find = _finder(spec.uri, at)
-    guesses = [path] if path.suffix.lower() == ".onnx" else [path / "onnx" / GRAPH, path / GRAPH, path]
-    path, graph = next(((guess, found) for guess in guesses if guess.name and (found := find(guess))), (path, None))
-    if graph is None:
+def fetch_model(spec: ModelSpec, companions: Sequence[str], at: At, exports: Location | None = None) -> ModelFiles:
+    """`companions` names the files to take along, if the model has them. `exports` keeps models that were exported."""
+    repo = published = open_repo(spec.uri, at)
+    if not find_graph(repo) and exports:
+        repo = Folder(exported(published, exports).uri, at)
+    if not (found := find_graph(repo)):
         raise InputError(f"There is no model at {spec.uri}. Set model.uri to an ONNX file.")
+    path, graph = found
 
     content = graph.read_bytes()
     files = {}
-    for name in _external_data(content, spec.uri):
-        if not (found := find(path.parent / name)):
+    for name in external_data(content, spec.uri):
+        if not (weights := repo.find(path.parent / name)):
             raise InputError(f"{spec.uri} keeps its weights in {name}, which is missing. Put it beside the model.")
-        files[name] = found
+        files[name] = weights
     # Exports often sit in an onnx/ folder, below their tokenizer and configs.
     folders = [path.parent.parent, path.parent] if path.parent.name == "onnx" else [path.parent]
     for name in companions:
-        if found := next(filter(None, (find(folder / name) for folder in folders)), None):
-            files[name] = found
-    if spec.processor:
-        files[PROCESSOR] = at(spec.processor)
-        if not files[PROCESSOR].fs.isfile(spec.processor):
-            raise InputError(f"model.processor: there is no file at {spec.processor}.")
-
-    digest = hashlib.sha256(content)
-    for name in sorted(files):
-        with files[name].open() as stream:
-            digest.update(name.encode() + hashlib.file_digest(stream, "sha256").digest())  # type: ignore[call-overload]
-    return ModelFiles(digest.hexdigest(), {GRAPH: graph, **files})
+        if companion := next(filter(None, (repo.find(folder / name) for folder in folders)), None):
+            files[name] = companion
+    borrowed, source = _from_source(spec, files, published) if POOLING in companions else ({}, None)
+    files |= borrowed
+    for name, setting, uri in ((PROCESSOR, "processor", spec.processor), (LABELS, "labels", spec.labels)):
+        if isinstance(uri, str):
+            files[name] = at(uri)
+            if not files[name].fs.isfile(uri):
+                raise InputError(f"model.{setting}: there is no file at {uri}.")
+    return ModelFiles(content_hash(files, content), {GRAPH: graph, **files}, published.commit, source)
 
 
-def _finder(uri: str, at: Callable[[str], Location]) -> tuple[PurePosixPath, Finder]:
-    if uri.startswith("hf://"):
-        repo = HubRepo(uri)
-        return repo.path, repo.find
-    scheme = "gs://" if uri.startswith("gs://") else ""
-
-    def find(path: PurePosixPath) -> Location | None:
-        place = at(f"{scheme}{path}")
-        return place if place.fs.isfile(place.uri) else None
-
-    return PurePosixPath(uri.removeprefix(scheme)), find
+def find_graph(repo: Repo) -> tuple[PurePosixPath, Location] | None:
+    path = repo.path
+    places = [path] if path.suffix.lower() == ".onnx" else [path / "onnx" / GRAPH, path / GRAPH, path]
+    return next(((place, found) for place in places if place.name and (found := repo.find(place))), None)
 
 
-def _external_data(content: bytes, uri: str) -> list[str]:
-    if _EXTERNAL_DATA_KEY not in content:
-        return []
-    import onnx
-    from google.protobuf.message import DecodeError
-    from onnx.external_data_helper import _get_all_tensors
-
+def _from_source(spec: ModelSpec, files: dict[str, Location], own: Repo) -> tuple[dict[str, Location], str | None]:
+    """The sentence-transformers files that an export left out, from the repository that it was made of."""
+    if "config.json" not in files or {"modules.json", "sentence_bert_config.json", POOLING} <= files.keys():
+        return {}, None
+    name = str(parse_config(files["config.json"].read_bytes(), "config.json").get("_name_or_path"))
+    if name == own.name or not re.fullmatch(REPO_NAME, name):
+        return {}, None
     try:
-        tensors: Any = _get_all_tensors(onnx.load_model_from_string(content))
-    except DecodeError:
-        raise InputError(f"{uri} is not a valid ONNX file. Export or download it again.") from None
-    names = sorted({entry.value for tensor in tensors for entry in tensor.external_data if entry.key == "location"})
-    for name in map(PurePosixPath, names):
-        if name.is_absolute() or ".." in name.parts:
-            raise InputError(f"{uri} keeps weights outside its own folder, in {name}. Export it with them beside it.")
-    return names
+        source = HubRepo(f"hf://{name}")
+    except WattrunError as error:
+        if isinstance(error, InputError) or spec.max_length:
+            return {}, None
+        raise WattrunError(
+            f"{spec.uri} leaves its length and pooling to the model that it was made of. {error}. "
+            "Try again, or set model.max_length and model.pooling."
+        ) from None
+    lacking = [name for name in (*SENTENCE_FILES, POOLING) if name not in files]
+    found = {name: place for name in lacking if (place := source.find(PurePosixPath(name)))}
+    return found, f"{source.name}@{source.commit}" if found else None

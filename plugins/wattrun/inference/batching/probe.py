@@ -19,14 +19,21 @@ PROBE_ROWS = 3
 
 
 def learn_constraints(
-    provider: Provider, sessions: Sequence[Session], decoder: Decoder, encoded: Encoded, rows: np.ndarray
+    provider: Provider,
+    sessions: Sequence[Session],
+    decoder: Decoder,
+    encoded: Encoded,
+    rows: np.ndarray,
+    uneven: Sequence[str] = (),
 ) -> BatchConstraints:
-    fixed = next((port.shape[0] for port in sessions[0].inputs if port.shape and port.shape[0]), None)
+    """`uneven` names the outputs whose lines are known not to be rows, however the sample turns out."""
+    fixed = fixed_rows(sessions[0])
     constraints = BatchConstraints(fixed)
     predictor = Predictor(provider, sessions, decoder.undecoded or decoder, constraints)
     rows, unbatched = _rows_that_run(predictor, encoded, rows)
     if not len(rows):
         return constraints
+    unbatched |= set(uneven) & set(decoder.outputs)
     together = make_batches(encoded, rows, Budget(rows=fixed or PROBE_ROWS))
     # Outputs of one entry look batched when one row runs, so try two.
     with suppress(Exception):
@@ -43,6 +50,10 @@ def learn_constraints(
     if alone.rows and error > provider.rounding:
         return replace(constraints, alone="the model's answer for a row depends on the other rows in its batch")
     return constraints
+
+
+def fixed_rows(session: Session) -> int | None:
+    return next((port.shape[0] for port in session.inputs if port.shape and port.shape[0]), None)
 
 
 def _rows_that_run(predictor: Predictor, encoded: Encoded, rows: np.ndarray) -> tuple[np.ndarray, set[str]]:
@@ -69,6 +80,7 @@ def _rows_that_run(predictor: Predictor, encoded: Encoded, rows: np.ndarray) -> 
 
 
 def _unbatched(predictor: Predictor, encoded: Encoded, rows: np.ndarray) -> set[str]:
-    outputs = predictor.outputs(encoded.feeds(rows))
+    outputs = predictor.outputs(feeds := encoded.feeds(rows))
+    lines = len(next(iter(feeds.values())))
     arrays = {name: value for name, value in outputs.items() if isinstance(value, np.ndarray)}
-    return {name for name, value in arrays.items() if value.shape[:1] != (len(rows),)}
+    return {name for name, value in arrays.items() if value.shape[:1] != (lines,)}

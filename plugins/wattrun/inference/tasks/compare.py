@@ -38,6 +38,24 @@ def cosine_distances(expected: pa.Table, found: pa.Table) -> np.ndarray:
     return distances
 
 
+def probability_changes(expected: pa.Table, found: pa.Table) -> np.ndarray:
+    """For a `label` and its `score`: exact with two classes, and with more, the least change that could explain it."""
+    if not all({"label", "score"} <= set(table.column_names) for table in (expected, found)):
+        return differences(expected, found)
+    flipped = differences(expected.select(["label"]), found.select(["label"])) > 0
+    before, after = (to_numpy(whole(table["score"])) for table in (expected, found))
+    # A class that is not on top has at most the top one's probability, and at most what that leaves.
+    drops = np.maximum(before - np.minimum(after, 1 - after), after - np.minimum(before, 1 - before))
+    return np.where(flipped, drops, differences(expected.select(["score"]), found.select(["score"])))
+
+
+def differences_less_labels(expected: pa.Table, found: pa.Table) -> np.ndarray:
+    """A classifier from scikit-learn or the like gives a label and the probabilities that it follows from."""
+    if set(expected.column_names) in ({"label", "probabilities"}, {"output_label", "output_probability"}):
+        expected = expected.select([name for name in expected.column_names if "label" not in name])
+    return differences(expected, found)
+
+
 def _leaves(array: pa.Array, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The row of every single value in the array, and the values."""
     if pa.types.is_struct(array.type):

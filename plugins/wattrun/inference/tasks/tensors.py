@@ -1,7 +1,9 @@
 """Arrays to the model's outputs, just as it gives them."""
 
 from wattrun.inference.tasks.base import Task
-from wattrun.inference.tasks.decoders import plain_columns
-from wattrun.inference.tasks.encoders.columns import TensorEncoder
+from wattrun.inference.tasks.compare import differences_less_labels
+from wattrun.inference.tasks.decoders.classes import CLASS_METRICS
+from wattrun.inference.tasks.decoders.plain import ARRAYS
+from wattrun.inference.tasks.encoders.features import FEATURES
 
-TASK = Task("numbers", TensorEncoder, lambda setup: plain_columns(setup.outputs, tabular=False))
+TASK = Task("numbers", FEATURES, ARRAYS, differences_less_labels, CLASS_METRICS)

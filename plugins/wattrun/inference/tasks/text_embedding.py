@@ -2,7 +2,7 @@
 
 from wattrun.inference.tasks.base import Task
 from wattrun.inference.tasks.compare import cosine_distances
-from wattrun.inference.tasks.decoders import EMBEDDING_FILES, embeddings
-from wattrun.inference.tasks.encoders.text import TEXT_FILES, TextEncoder
+from wattrun.inference.tasks.decoders.embeddings import TEXT_EMBEDDING
+from wattrun.inference.tasks.encoders.text import ONE_TEXT
 
-TASK = Task("text", TextEncoder, embeddings, TEXT_FILES + EMBEDDING_FILES, cosine_distances)
+TASK = Task("text", ONE_TEXT, TEXT_EMBEDDING, cosine_distances)

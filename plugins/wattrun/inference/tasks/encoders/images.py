@@ -1,111 +1,119 @@
-"""Image files to pixels, by the steps in the model's preprocessor config."""
+"""Image files to pixels, by the recipe in the model's config."""
 
 import io
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from wattrun.data.arrays import whole
 from wattrun.errors import InputError
 from wattrun.inference.session import Feeds
-from wattrun.inference.tasks.base import BadRowError, Encoded, Setup
-from wattrun.models.configs import read_config
-from wattrun.spec.sections.model import ModelSpec
+from wattrun.inference.tasks.base import BadRowError, Encoded, Encoder, Sample, Setup, Stage
+from wattrun.models.images import IMAGE_FILES, image_recipe
+from wattrun.store.records.models import ImageRecipe, Resolved, Size
 
-IMAGE_FILES = ("preprocessor_config.json", "config.json")
 MAX_PIXELS = 128_000_000
 # Pillow's own guard only warns until twice its limit. Ours refuses first.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS * 2
 
 _FORMATS = ["JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF"]
-_KNOWN_STEPS = {"do_resize", "do_center_crop", "do_rescale", "do_normalize", "do_convert_rgb", "do_flip_channel_order"}
-_BY_SHORTEST_EDGE = ("ConvNext", "CLIP", "Bit", "MobileNet", "MobileViT")
-_OWN_RULES = ("Levit", "PoolFormer", "EfficientNet", "Perceiver")
-
-Size = tuple[int, int]
-"""Width and height."""
-
-
-@dataclass(frozen=True)
-class ImageRecipe:
-    resize: Size | int | None
-    """One number is the shortest edge."""
-    resample: int
-    crop: Size | None
-    scale: np.ndarray
-    shift: np.ndarray
-    flip_channels: bool = False
-    round_crop: bool = False
-    """Whether an odd margin is halved as torchvision does it, and not rounded down."""
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+"""By EXIF orientation. Pillow's own function also rewrites the other tags, and fails if one is odd."""
 
 
 class ImageEncoder:
     def __init__(self, setup: Setup) -> None:
-        folder, spec, inputs = setup.folder, setup.model, setup.inputs
-        self._port = port = inputs[0]
-        if len(inputs) > 1 or len(port.shape) not in (0, 4):
-            raise InputError(
-                f"{spec.uri} takes {', '.join(map(str, inputs))}, not a batch of images. Check model.task."
-            )
-        self._channels_last = bool(port.shape) and port.shape[3] in (1, 3) and port.shape[1] not in (1, 3)
-        self._mode = "L" if port.shape and port.shape[3 if self._channels_last else 1] == 1 else "RGB"
-        try:
-            self._steps = _read_steps(folder, spec)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"The preprocessor config of {spec.uri} is incomplete or odd: {error!r}.") from None
+        assert setup.resolved.image
+        self._recipe, self._port = setup.resolved.image, setup.inputs[0]
+        self._reduced, self._raw = setup.reduced_jpeg, setup.raw_pixels
 
     def __call__(self, values: pa.Table) -> Encoded:
-        column = whole(values.column(0))
-        if pa.types.is_struct(column.type) and "bytes" in column.type.names:
-            column = column.flatten()[column.type.names.index("bytes")]
-        if "binary" not in str(column.type):
-            raise InputError(f"The column {values.column_names[0]} holds {column.type}, not the bytes of image files.")
         images, faults = {}, {}
-        for row, content in enumerate(column):
+        for row, content in enumerate(_files(values)):
             try:
-                images[row] = self._pixels(content.as_py() or b"")
+                images[row] = _pixels(content.as_py() or b"", self._recipe, reduced=self._reduced)
             except UnidentifiedImageError:
                 faults[row] = f"the file is not an image in any of {', '.join(_FORMATS)}"
             except Exception as error:
                 faults[row] = f"the image cannot be read: {error}"
 
         def feeds(rows: np.ndarray) -> Feeds:
-            return {self._port.name: np.stack([images[row] for row in rows.tolist()])}
+            batch = np.stack([images[row] for row in rows.tolist()])
+            return {self._port.name: batch if self._raw else np.asarray(_scaled(batch, self._recipe), self._port.dtype)}
 
-        if isinstance(self._steps.resize, tuple) or self._steps.crop:
+        if isinstance(self._recipe.resize, tuple) or self._recipe.crop:
             return Encoded(feeds, faults)
         # The number stands for the shape, so that only images of one shape share a batch.
         shapes = list(dict.fromkeys(image.shape for image in images.values()))
-        kinds = [shapes.index(images[row].shape) + 1 if row in images else 0 for row in range(len(column))]
+        kinds = [shapes.index(images[row].shape) + 1 if row in images else 0 for row in range(len(values))]
         return Encoded(feeds, faults, np.array(kinds), pads=False)
 
-    def _pixels(self, content: bytes) -> np.ndarray:
-        steps = self._steps
-        image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
-        _check_size(image.size)
-        ImageOps.exif_transpose(image, in_place=True)
-        if image.mode.startswith("I;16"):
-            # Pillow's conversion clips 16 bits to 8 instead of scaling them.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.mode == "P":
-            image = image.convert("RGBA")
-        if image.mode != self._mode:
-            image = image.convert(self._mode)
-        if steps.resize:
-            size = steps.resize if isinstance(steps.resize, tuple) else _fit(image.size, steps.resize)
-            image = image.resize(_check_size(size), steps.resample)
-        if steps.crop:
-            margins = [(have - want) / 2 for have, want in zip(image.size, steps.crop, strict=True)]
-            left, top = (round(margin) if steps.round_crop else margin // 1 for margin in margins)
-            image = image.crop((left, top, left + steps.crop[0], top + steps.crop[1]))
-        pixels = np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).astype(np.float32, order="C")
-        pixels = (pixels * steps.scale + steps.shift)[:: -1 if steps.flip_channels else 1]
-        return np.asarray(pixels.transpose(1, 2, 0) if self._channels_last else pixels, self._port.dtype)
+
+def _files(values: pa.Table) -> pa.Array:
+    column = whole(values.column(0))
+    if pa.types.is_struct(column.type) and "bytes" in column.type.names:  # As Hugging Face's data sets hold them.
+        column = column.flatten()[column.type.names.index("bytes")]
+    if "binary" not in str(column.type):
+        raise InputError(f"The column {values.column_names[0]} holds {column.type}, not the bytes of image files.")
+    return column
+
+
+def _pixels(content: bytes, recipe: ImageRecipe, *, reduced: bool) -> np.ndarray:
+    """Bytes of [height, width, channels]: upright, resized and cropped."""
+    image: Image.Image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    _check_size(image.size)
+    if image.format == "TIFF":
+        image.load()  # This turns it upright, and drops the tag.
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    on_its_side = orientation in (5, 6, 7, 8)
+    size = _resized(image.size[::-1] if on_its_side else image.size, recipe.resize)
+    if reduced:
+        image.draft(None, size[::-1] if on_its_side else size)
+    image = _in_8_bits(image, "L" if recipe.grey else "RGB")
+    if orientation in _TURNS:
+        image = image.transpose(_TURNS[orientation])
+    image = image.resize(_check_size(size), Image.Resampling[recipe.resample.upper()])
+    if recipe.crop:
+        margins = [(have - want) / 2 for have, want in zip(image.size, recipe.crop, strict=True)]
+        left, top = (round(margin) if recipe.round_crop else margin // 1 for margin in margins)
+        image = image.crop((left, top, left + recipe.crop[0], top + recipe.crop[1]))
+    return np.atleast_3d(np.asarray(image))
+
+
+def _in_8_bits(image: Image.Image, mode: str) -> Image.Image:
+    """Pillow's own conversion clips deeper samples, which turns them white or black."""
+    if image.mode in ("I", "F"):
+        raise BadRowError("signed, float or 32-bit samples have no known range. Scale them in a model.processor")
+    if image.mode.startswith("I;16"):
+        bits = int(np.max(getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample, 16)))
+        image = Image.fromarray((np.asarray(image) >> (bits - 8)).astype(np.uint8))
+    if image.mode == "P":
+        image = image.convert("RGBA")
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _resized(size: Size, wanted: Size | int | None) -> Size:
+    if not isinstance(wanted, int):
+        return wanted or size
+    width, height = size
+    return (wanted, int(wanted * height / width)) if width <= height else (int(wanted * width / height), wanted)
+
+
+def _scaled(batch: np.ndarray, recipe: ImageRecipe) -> np.ndarray:
+    pixels = batch.transpose(0, 3, 1, 2).astype(np.float32, order="C")
+    pixels *= np.array(recipe.scale, np.float32)[:, None, None]
+    pixels += np.array(recipe.shift, np.float32)[:, None, None]
+    pixels = pixels[:, ::-1] if recipe.flip_channels else pixels
+    return pixels.transpose(0, 2, 3, 1) if recipe.channels_last else pixels
 
 
 def _check_size(size: Size) -> Size:
@@ -114,59 +122,21 @@ def _check_size(size: Size) -> Size:
     return size
 
 
-def _fit(size: Size, shortest: int) -> Size:
-    width, height = size
-    return (shortest, int(shortest * height / width)) if width <= height else (int(shortest * width / height), shortest)
+def _resolve(setup: Setup, sample: Sample) -> Resolved:
+    uri, port, columns = setup.model.uri, setup.inputs[0], setup.reading.columns
+    if len(setup.inputs) > 1 or len(port.shape) not in (0, 4):
+        raise InputError(f"{uri} takes {', '.join(map(str, setup.inputs))}, not a batch of images. Check model.task.")
+    if len(columns) > 1:
+        raise InputError(f"An image model reads one column, and data.columns has {len(columns)}.")
+    last = bool(port.shape) and port.shape[3] in (1, 3) and port.shape[1] not in (1, 3)
+    grey = bool(port.shape) and port.shape[3 if last else 1] == 1
+    recipe = image_recipe(setup.folder, uri).but(grey=grey, channels_last=last)
+    if port.dtype.kind != "f" and (set(recipe.scale), set(recipe.shift)) != ({1}, {0}):
+        raise InputError(
+            f"{uri} takes pixels as {port.dtype}, and its preprocessor config scales them to fractions. "
+            "Set do_rescale and do_normalize to false there."
+        )
+    return setup.resolved.but(inputs={port.name: columns}, image=recipe)
 
 
-def _read_steps(folder: Path, spec: ModelSpec) -> ImageRecipe:
-    if config := read_config(folder, "preprocessor_config.json"):
-        return _transformers_steps(config, spec)
-    if config := read_config(folder, "config.json").get("pretrained_cfg"):
-        return _timm_steps(config)
-    raise InputError(
-        f"There is no preprocessor_config.json beside {spec.uri}, so its image size and scaling are unknown. "
-        "Add one with size, image_mean and image_std, or use a model.processor."
-    )
-
-
-def _transformers_steps(config: Mapping[str, Any], spec: ModelSpec) -> ImageRecipe:
-    kind = config.get("image_processor_type") or config.get("feature_extractor_type") or ""
-    unknown = [key for key, on in config.items() if key.startswith("do_") and on and key not in _KNOWN_STEPS]
-    if unknown or kind.startswith(_OWN_RULES):
-        raise InputError(f"{spec.uri} prepares images with {(unknown or [kind])[0]}. Do that in a model.processor.")
-    resize = _size(config["size"], kind.startswith(_BY_SHORTEST_EDGE)) if config.get("do_resize", True) else None
-    crop = _size(config["crop_size"], False) if config.get("do_center_crop", "crop_size" in config) else None
-    if isinstance(resize, int) and (share := config.get("crop_pct") or ("ConvNext" in kind and 224 / 256)):
-        resize, crop = (int(resize / share), (resize, resize)) if resize < 384 else ((resize, resize), None)
-    factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
-    normalizes = config.get("do_normalize", "image_mean" in config)
-    mean, deviation = (config["image_mean"], config["image_std"]) if normalizes else (0, 1)
-    crop = (crop, crop) if isinstance(crop, int) else crop
-    flips = bool(config.get("do_flip_channel_order"))
-    return ImageRecipe(
-        resize, Image.Resampling(config.get("resample", 2)), crop, *_affine(factor, mean, deviation), flips
-    )
-
-
-def _timm_steps(config: Mapping[str, Any]) -> ImageRecipe:
-    _, height, width = config["input_size"]
-    scaled = int(width / config["crop_pct"]), int(height / config["crop_pct"])
-    resize = scaled if config.get("crop_mode") == "squash" or width != height else scaled[0]
-    resample = Image.Resampling[config["interpolation"].upper()]
-    return ImageRecipe(
-        resize, resample, (width, height), *_affine(1 / 255, config["mean"], config["std"]), round_crop=True
-    )
-
-
-def _size(stated: Any, by_shortest_edge: bool) -> Size | int:
-    if isinstance(stated, Mapping):
-        return int(stated["shortest_edge"]) if stated.get("shortest_edge") else (stated["width"], stated["height"])
-    if isinstance(stated, list):
-        return stated[1], stated[0]
-    return int(stated) if by_shortest_edge else (int(stated), int(stated))
-
-
-def _affine(factor: float, mean: Any, deviation: Any) -> tuple[np.ndarray, np.ndarray]:
-    mean, deviation = (np.reshape(value, (-1, 1, 1)) for value in (mean, deviation))
-    return (factor / deviation).astype(np.float32), (-mean / deviation).astype(np.float32)
+IMAGE: Stage[Encoder] = Stage(_resolve, ImageEncoder, IMAGE_FILES)

@@ -1,50 +1,50 @@
 """Texts and pairs of texts to tokens."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from tokenizers import Encoding, Tokenizer, Truncation, set_max_threads
+from tokenizers import Encoding, Truncation
 
 from wattrun.data.arrays import whole
 from wattrun.errors import InputError
-from wattrun.inference.session import Feeds, Port
-from wattrun.inference.tasks.base import Encoded, Setup
+from wattrun.inference.session import Feeds
+from wattrun.inference.tasks.base import Encoded, Encoder, Sample, Setup, Stage
+from wattrun.inference.tasks.encoders.tokens import load_tokenizer, roles
+from wattrun.models import texts as files
 from wattrun.models.configs import read_config
-from wattrun.spec.sections.model import ModelSpec
+from wattrun.store.records.models import Resolved
 
-TEXT_FILES = ("tokenizer.json", "tokenizer_config.json", "config.json")
-DEFAULT_MAX_LENGTH = 512
 MAX_CHARACTERS_PER_TOKEN = 1000
-
-_ROLES = {"mask": "mask", "type": "types", "segment": "types", "position": "positions", "id": "ids", "token": "ids"}
 
 
 class TextEncoder:
-    def __init__(self, setup: Setup) -> None:
-        folder, spec, inputs, columns = setup.folder, setup.model, setup.inputs, setup.reading.columns
-        if len(columns) > 2:
-            raise InputError(f"A text model reads one column, or two for pairs, and data.columns has {len(columns)}.")
-        self._inputs = [(port, _role(port, len(inputs))) for port in inputs]
-        self._masked = any(role == "mask" for _, role in self._inputs)
+    """A row's one text, or its two as a pair. Given `column`, only that one."""
+
+    def __init__(self, setup: Setup, column: int | None = None) -> None:
+        folder, resolved = setup.folder, setup.resolved
+        assert resolved.max_length
+        self._prompts = {index: text for index, text in enumerate(resolved.prompt or []) if column in (None, index)}
+        self._inputs, self._limit, self._width = roles(setup.inputs), resolved.max_length, _fixed_width(setup)
+        self._masked = "mask" in self._inputs.values()
         self._step = setup.token_step if self._masked else 1
-        self._width = next((port.shape[1] for port in inputs if len(port.shape) == 2), None)
-        self._limit = _max_length(folder, spec, self._width)
-        tokenizer = _load_tokenizer(folder, spec)
-        self._tokenizer, self._pad = tokenizer.compile(), _pad_id(tokenizer, folder)
+        self._tokenizer, self._pad = load_tokenizer(setup)
+        self._first_position = files.first_position(folder)
         self._lower = read_config(folder, "sentence_bert_config.json").get("do_lower_case", False)
         self._side = side = read_config(folder, "tokenizer_config.json").get("truncation_side", "right")
-        if self._limit <= len(self._encode([("", "") if len(columns) == 2 else ""], None)[0]):
-            raise InputError(f"model.max_length of {self._limit} leaves no room beside the model's own tokens.")
+        prompts = tuple(self._prompts.values())
+        if self._limit <= len(self._encode([prompts if len(prompts) == 2 else prompts[0]], None)[0]):
+            raise InputError(f"model.max_length of {self._limit} leaves no room beside the prompt and special tokens.")
         longest = self._limit * MAX_CHARACTERS_PER_TOKEN
         self._kept = slice(longest) if side == "right" else slice(-longest, None)
 
     def __call__(self, values: pa.Table) -> Encoded:
         faults: dict[int, str] = {}
         clipped: set[int] = set()
-        columns = [self._texts(values, index, faults, clipped) for index in range(values.num_columns)]
+        columns = [self._texts(values, index, faults, clipped) for index in self._prompts]
         texts: list[Any] = columns[0] if len(columns) == 1 else [*zip(*columns, strict=True)]
         encodings = self._encode(texts, self._limit)
         lengths = np.fromiter(map(len, encodings), np.int64, len(encodings))
@@ -62,9 +62,9 @@ class TextEncoder:
                 "ids": np.where(mask, ids[places], self._pad),
                 "types": types[places] * mask,
                 "mask": mask,
-                "positions": positions * mask,
+                "positions": (positions + self._first_position) * mask,
             }
-            return {port.name: made[role].astype(port.dtype, copy=False) for port, role in self._inputs}
+            return {port.name: made[role].astype(port.dtype, copy=False) for port, role in self._inputs.items()}
 
         full = np.flatnonzero(lengths == self._limit).tolist()
         again = self._encode([texts[row] for row in full], self._limit + 1)
@@ -89,6 +89,7 @@ class TextEncoder:
                 text = content.decode()
             except AttributeError, UnicodeDecodeError:
                 text, faults[row] = "", f"{name} is {'missing' if content is None else 'not UTF-8 text'}"
+            text = self._prompts[index] + text
             # The tokenizer reads all of a text before it truncates.
             if len(kept := text[self._kept]) < len(text):
                 clipped.add(row)
@@ -96,50 +97,65 @@ class TextEncoder:
         return texts
 
 
-def mask_of(feeds: Feeds) -> np.ndarray | None:
-    return next((value for name, value in feeds.items() if "mask" in name.lower()), None)
+def _fixed_width(setup: Setup) -> int | None:
+    return next((port.shape[1] for port in setup.inputs if len(port.shape) == 2), None)
 
 
-def _role(port: Port, count: int) -> str:
-    role = "ids" if count == 1 else next((role for word, role in _ROLES.items() if word in port.name.lower()), None)
-    if role is None or len(port.shape) not in (0, 2) or (role == "ids" and port.dtype.kind not in "iu"):
+def _resolve(setup: Setup, sample: Sample, *, counts: tuple[int, ...], apart: bool = False) -> Resolved:
+    spec, columns = setup.model, setup.resolved.processed or setup.reading.columns
+    if len(columns) not in counts:
+        wanted = " or ".join(("one text", "two texts")[count - 1] for count in counts)
         raise InputError(
-            f"The model's input {port} is not one that a tokenizer fills. "
-            "Set model.task if this is not a text model, or fill it in a model.processor."
+            f"The task {spec.task} reads {wanted} from each row, and it is given {', '.join(columns[:20])}. "
+            "Change data.columns or model.task, or make the texts in a model.processor."
         )
-    return role
-
-
-def _load_tokenizer(folder: Path, spec: ModelSpec) -> Tokenizer:
-    set_max_threads(1)  # The engine tokenises chunks side by side, on the cores that it was given.
-    if not (folder / "tokenizer.json").exists():
-        raise InputError(f"There is no tokenizer.json beside {spec.uri}, and the task {spec.task} needs one.")
-    try:
-        return Tokenizer.from_file(str(folder / "tokenizer.json"))
-    except Exception as error:
-        raise InputError(f"The tokenizer.json beside {spec.uri} cannot be read: {error}") from None
-
-
-def _pad_id(tokenizer: Tokenizer, folder: Path) -> int:
-    return int(
-        read_config(folder, "config.json").get("pad_token_id") or (tokenizer.padding.pad_id if tokenizer.padding else 0)
+    if spec.prompt is None:
+        # sentence-transformers puts it before only the first text of a pair.
+        default = files.default_prompt(setup.folder)
+        prompts = [default, default if apart else ""][: len(columns)]
+    else:
+        prompts = [spec.prompt] * len(columns) if isinstance(spec.prompt, str) else list(spec.prompt)
+    if len(prompts) != len(columns):
+        raise InputError(f"model.prompt is a list of two, and the model reads only {columns[0]}. Give one prompt.")
+    inputs = roles(setup.inputs)
+    if apart and ("mask" not in inputs.values() or any(port.shape[:1] not in ((), (None,)) for port in setup.inputs)):
+        raise InputError(f"The task {spec.task} needs a model with an attention mask, and any batch size.")
+    return setup.resolved.but(
+        inputs={port.name: setup.reading.columns for port, role in inputs.items() if role == "ids"},
+        max_length=files.max_length(setup.folder, spec, _fixed_width(setup)),
+        prompt=prompts,
     )
 
 
-def _max_length(folder: Path, spec: ModelSpec, fixed_width: int | None) -> int:
-    config = read_config(folder, "config.json")
-    positions = config.get("max_position_embeddings") or config.get("n_positions")
-    if positions and config.get("model_type") in ("roberta", "xlm-roberta", "camembert", "mpnet"):
-        positions -= 2  # These number their positions from 2.
-    most = fixed_width or positions
-    if spec.max_length:
-        if most and spec.max_length > most:
-            raise InputError(f"model.max_length is {spec.max_length}, but {spec.uri} takes at most {most} tokens.")
-        return spec.max_length
-    stated = [
-        read_config(folder, "sentence_bert_config.json").get("max_seq_length"),
-        read_config(folder, "tokenizer_config.json").get("model_max_length"),
-        most,
-    ]
-    # A tokenizer with no limit states 1e30.
-    return int(min((limit for limit in stated if limit and limit < 1e9), default=DEFAULT_MAX_LENGTH))
+def _each_alone(setup: Setup) -> Encoder:
+    """A batch holds its rows' first texts, and then their second ones."""
+    encoders = TextEncoder(setup, 0), TextEncoder(setup, 1)
+
+    def encode(values: pa.Table) -> Encoded:
+        first, second = (encoder(values) for encoder in encoders)
+
+        def feeds(rows: np.ndarray) -> Feeds:
+            halves = first.feeds(rows), second.feeds(rows)
+            return {name: _one_above_the_other(*(half[name] for half in halves)) for name in halves[0]}
+
+        assert first.lengths is not None
+        assert second.lengths is not None
+        lengths = 2 * np.maximum(first.lengths, second.lengths)
+        truncated = frozenset([*(first.truncated or ()), *(second.truncated or ())])
+        return replace(first, feeds=feeds, faults=second.faults | first.faults, lengths=lengths, truncated=truncated)
+
+    return encode
+
+
+def _one_above_the_other(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Padded with zeros, which the mask then hides."""
+    both = np.zeros((2 * len(top), max(top.shape[1], bottom.shape[1])), top.dtype)
+    both[: len(top), : top.shape[1]], both[len(top) :, : bottom.shape[1]] = top, bottom
+    return both
+
+
+_FILES = files.TOKENIZER_FILES + files.SENTENCE_FILES
+ONE_TEXT: Stage[Encoder] = Stage(partial(_resolve, counts=(1,)), TextEncoder, _FILES)
+PAIR: Stage[Encoder] = Stage(partial(_resolve, counts=(2,)), TextEncoder, _FILES)
+TEXT_OR_PAIR: Stage[Encoder] = Stage(partial(_resolve, counts=(1, 2)), TextEncoder, _FILES)
+TWO_TEXTS: Stage[Encoder] = Stage(partial(_resolve, counts=(2,), apart=True), _each_alone, _FILES)

@@ -1,0 +1,89 @@
+"""Turn a model that is published as safetensors into ONNX."""
+
+import logging
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+from wattrun.errors import InputError, WattrunError
+from wattrun.models.configs import parse_config
+from wattrun.models.images import IMAGE_FILES
+from wattrun.models.repos import Repo, content_hash
+from wattrun.models.texts import POOLING, SENTENCE_FILES, TOKENIZER_FILES
+from wattrun.store.location import Location
+from wattrun.store.staging import digest, stage_files
+
+RECEIPT = "export.json"
+"""Written last. It holds the difference from PyTorch, and the versions that were used."""
+SCRIPT = Path(__file__).with_name("script.py")
+
+_WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_CONFIGS = (*TOKENIZER_FILES, *SENTENCE_FILES, POOLING, *IMAGE_FILES)
+_VOCABULARIES = (
+    *("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
+    *("spiece.model", "spm.model", "sentencepiece.bpe.model", "tokenizer.model"),
+)
+
+log = logging.getLogger(__name__)
+
+
+def exported(repo: Repo, exports: Location) -> Location:
+    """The model's folder among the exports, which is made once for each revision or content."""
+    version = digest(repo.name, repo.commit, repo.path) if repo.commit else content_hash(_published_files(repo))
+    folder = exports / version[:32]
+    if not (folder / RECEIPT).exists():
+        export_to(repo, folder)
+    return folder
+
+
+def export_to(repo: Repo, folder: Location) -> None:
+    files = _published_files(repo)
+    log.warning("Exporting %s to ONNX. The first export on a machine also installs PyTorch.", repo.uri)
+    with tempfile.TemporaryDirectory(prefix="wattrun-") as scratch:
+        source, target = Path(scratch, "source"), Path(scratch, "target")
+        target.mkdir()
+        # The exporter sees only these files, and none of them is a pickle or code.
+        stage_files(files, Location(str(source)))
+        _run_script(repo.uri, source, target)
+        configs = {name: files[name] for name in _CONFIGS if name in files}
+        made = configs | {file.name: Location(str(file)) for file in target.iterdir()}
+        for name in sorted(made, key=RECEIPT.__eq__):
+            (folder / name).copy_from(made[name])
+
+
+def _published_files(repo: Repo) -> dict[str, Location]:
+    def found(*names: str) -> dict[str, Location]:
+        return {name: place for name in names if (place := repo.find(repo.path / name))}
+
+    weights = found(_WEIGHTS) or found(_INDEX)
+    if _INDEX in weights:
+        parts = set(parse_config(weights[_INDEX].read_bytes(), _INDEX).get("weight_map", {}).values())
+        if odd := [name for name in parts if Path(name).name != name or not name.endswith(".safetensors")]:
+            raise InputError(f"{repo.uri} keeps weights in {odd[0]}, which is not a safetensors file beside it.")
+        weights |= found(*parts)
+    if not weights:
+        raise InputError(
+            f"There is no model at {repo.uri}. Set model.uri to an ONNX file, or to a folder or repository with "
+            "model.onnx or model.safetensors. Pickles such as pytorch_model.bin are never opened."
+        )
+    return weights | found(*_CONFIGS, *_VOCABULARIES)
+
+
+def _run_script(uri: str, source: Path, target: Path) -> None:
+    """uv makes the script's environment on first use, and keeps it in its cache."""
+    from uv import find_uv_bin
+
+    quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+    environment = os.environ | quiet | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": "", "PYTHONSAFEPATH": "1"}
+
+    def uv(*arguments: str | Path) -> str | None:
+        """What it said, if it failed."""
+        done = subprocess.run([find_uv_bin(), "--quiet", *arguments], env=environment, capture_output=True, text=True)
+        return (done.stderr.strip() or f"it ended with status {done.returncode}") if done.returncode else None
+
+    if said := uv("sync", "--script", SCRIPT):
+        raise WattrunError(f"PyTorch could not be installed, to export {uri}: {' '.join(said.split())[-600:]}")
+    if said := uv("run", "--script", SCRIPT, source, target):
+        reason = said.splitlines()[-1].rstrip(".")
+        raise InputError(f"{uri} cannot be exported: {reason}. Export it yourself, and set model.uri to the ONNX file.")
