@@ -7,6 +7,7 @@ import typer
 from wattrun.cli.check import check
 from wattrun.cli.console import messages
 from wattrun.cli.energy import energy
+from wattrun.cli.export import export
 from wattrun.cli.history import history
 from wattrun.cli.reap import reap
 from wattrun.cli.run import run
@@ -20,6 +21,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(check)
+app.command()(export)
 app.command()(energy)
 app.command()(reap)
 app.command()(history)

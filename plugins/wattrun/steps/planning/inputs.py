@@ -102,7 +102,8 @@ def _trials(
     combined = combinations(experiment)
     companions = task_of(combined[0].model).model_files
     models = {
-        spec: fetch_model(spec, companions, store.root.at) for spec in dict.fromkeys(one.model for one in combined)
+        spec: fetch_model(spec, companions, store.root.at, exports=store.exports)
+        for spec in dict.fromkeys(one.model for one in combined)
     }
     for number, one in enumerate(combined, 1):
         model = models[one.model]
