@@ -70,10 +70,10 @@ def measure(*command: str | Path) -> tuple[float, float, float]:
     return time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
-def report(name: str, runs: list[tuple[float, float, float]]) -> float:
+def report(name: str, runs: list[tuple[float, float, float]]) -> tuple[float, float]:
     wall, cpu, megabytes = map(statistics.median, zip(*runs, strict=True))
     print(f"{name:<40} {wall:6.2f} s {cpu:6.2f} CPU s {megabytes:7.0f} MB")
-    return wall
+    return wall, cpu
 
 
 def main() -> None:
@@ -85,6 +85,12 @@ def main() -> None:
     wattrun = (Path(sys.executable).with_name("wattrun"), "energy", "--json")
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "power_metrics.json")
+        # An installed package has its bytecode, so a first run compiles it.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = folder
+        write_log(log, 2)
+        measure(*wattrun, log)
+        measure(sys.executable, "-c", PARSE_INTO_A_LIST, log)
         write_log(log, options.lines)
         print(f"{options.lines:,} lines, {log.stat().st_size / 1e6:.0f} MB; median of {options.repeats}")
         pairs = [
@@ -92,7 +98,8 @@ def main() -> None:
             for _ in range(options.repeats)
         ]
         ours = report("wattrun energy", [pair[0] for pair in pairs])
-        print(f"{report('json.loads into a list', [pair[1] for pair in pairs]) / ours:.1f} times as fast")
+        theirs = report("json.loads into a list", [pair[1] for pair in pairs])
+        print(f"{theirs[0] / ours[0]:.1f} times as fast by the clock, and {theirs[1] / ours[1]:.1f} times in CPU time")
         if options.scale > 1:
             write_log(log, options.lines * options.scale)
             report(f"wattrun energy, {options.scale} times the lines", [measure(*wattrun, log)])

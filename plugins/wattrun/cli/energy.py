@@ -17,9 +17,6 @@ if TYPE_CHECKING:
 
     from wattrun.energy.logs.stated import Stated
 
-# More would gain little beside start-up, and each takes memory.
-MAX_PROCESSES = 3
-
 Log = Mapping[str, Any]
 
 
@@ -61,10 +58,10 @@ def energy(
     paths = {
         path if "://" in path else Path(path).resolve(): path for pattern in logs for path in _expand(pattern, stated)
     }
-    summaries, unreadable, processes = [], [], min(os.cpu_count() or 1, MAX_PROCESSES)
+    summaries, unreadable = [], []
     for path in paths.values():
         try:
-            summaries.append(read_log(path, stated, per, processes)[0])
+            summaries.append(read_log(path, stated, per)[0])
         except InputError as error:
             unreadable.append(str(error))
     if as_json:

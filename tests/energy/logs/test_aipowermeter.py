@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.power_logs import MARKER, aipowermeter_line, aipowermeter_lines, joules
 from wattrun import summarize_power_log
-from wattrun.energy.logs import summary, text
+from wattrun.energy.logs import text
 from wattrun.energy.logs.formats import aipowermeter
 from wattrun.errors import InputError
 
@@ -82,15 +82,12 @@ def test_a_gzip_archive_that_was_cut_short_keeps_its_start(save):
     assert "cut short" in result["warnings"][-1]
 
 
-@pytest.mark.parametrize("stretch_bytes", [50, 82, 83, 84, 1000])
-@pytest.mark.parametrize("processes", [1, 2])
-def test_the_result_does_not_depend_on_how_the_file_is_shared_out(save, monkeypatch, stretch_bytes, processes):
+@pytest.mark.parametrize("block_bytes", [1, 83, 200, 1000])
+def test_the_result_does_not_depend_on_where_the_blocks_end(save, monkeypatch, block_bytes):
     lines = aipowermeter_lines([(t, 100 + t) for t in range(60)])
     lines[20], lines[40] = MARKER, "torn"
-    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(aipowermeter, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(aipowermeter, "STRETCH_BYTES", stretch_bytes)
-    monkeypatch.setattr(summary, "PARALLEL_BYTES", 0)
-    result = summarize_power_log(save(lines), processes=processes)
+    monkeypatch.setattr(text, "BLOCK_BYTES", block_bytes)
+    monkeypatch.setattr(aipowermeter, "BATCH_BLOCKS", 3)
+    result = summarize_power_log(save(lines))
     assert joules(result) == {"gpu": 19 * 109.5 + 38 * 140}
     assert ["line 41 " in warning for warning in result["warnings"]] == [True]

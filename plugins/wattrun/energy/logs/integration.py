@@ -137,15 +137,15 @@ class Curve:
         return slice(forward, gaps), slice(gaps, forward + _BINS), slice(back, back + _BINS)
 
     def _follow_runs(self, values: Floats, seconds: Floats) -> None:
-        moved = values[1:] != values[:-1]
-        run = np.append(0, moved.cumsum())
-        lengths, steps = np.bincount(run, np.append(0, seconds * ~moved)), np.bincount(run) - 1.0
+        edges = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1], [True]]))
+        elapsed = np.append(0, seconds.cumsum())
+        lengths, steps = elapsed[edges[1:] - 1] - elapsed[edges[:-1]], np.diff(edges) - 1.0
         lengths[0] += self._run[0]
         steps[0] += self._run[1]
         longest = steps.argmax()
         self._run = (lengths[-1], steps[-1], values[-1])
         if steps[longest] > self._longest_run[1]:
-            self._longest_run = (lengths[longest], steps[longest], values[run.searchsorted(longest)])
+            self._longest_run = (lengths[longest], steps[longest], values[edges[longest]])
 
 
 def _and_more(count: int) -> str:

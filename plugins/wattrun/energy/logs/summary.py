@@ -1,6 +1,5 @@
 """One log, recognised by its content, as plain JSON values."""
 
-import io
 import math
 import os
 import re
@@ -9,13 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from wattrun.energy.logs.formats.aipowermeter import (
-    PARALLEL_BYTES,
-    is_aipowermeter,
-    read_aipowermeter,
-    stretches,
-    stretches_in_parallel,
-)
+from wattrun.energy.logs.formats.aipowermeter import is_aipowermeter, read_aipowermeter
 from wattrun.energy.logs.formats.codecarbon import is_codecarbon, read_codecarbon
 from wattrun.energy.logs.formats.samples import format_of, read_samples
 from wattrun.energy.logs.integration import Figure
@@ -41,25 +34,24 @@ def summarize_power_log(
     power: Mapping[str, str] | None = None,
     device: str | None = None,
     gpus: int | None = None,
-    processes: int = 1,
 ) -> LogSummary:
     """Summarise a log, on disk or at `gs://`, as `wattrun energy --json` does.
 
-    The keywords are that command's options, with `power` as columns by channel. A large AIPowerMeter file is shared
-    out among `processes`. Raises InputError, with the cause, for a log that cannot be read.
+    The keywords are that command's options, with `power` as columns by channel. Raises InputError, with the cause,
+    for a log that cannot be read.
     """
     check_range("--per", per, 1e18)
-    return read_log(path, Stated(interval, time, power or {}, device, gpus), per, processes)[0]
+    return read_log(path, Stated(interval, time, power or {}, device, gpus), per)[0]
 
 
 def read_log(
-    path: str | os.PathLike[str] | Location, stated: Stated, per: float | None = None, processes: int = 1
+    path: str | os.PathLike[str] | Location, stated: Stated, per: float | None = None
 ) -> tuple[LogSummary, Figures]:
     """The summary, and the figures behind its channels."""
     name, notes = os.fspath(path) if isinstance(path, str | os.PathLike) else path.uri, Notes()
     try:
         with _open(path) as stream:
-            kind, figures = _read(stream, stated, processes, notes)
+            kind, figures = _read(stream, stated, notes)
         channels = _channels(figures, notes)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
@@ -89,8 +81,7 @@ def _open(path: str | os.PathLike[str] | Location) -> BinaryIO:
     return Location(os.fspath(path)).open()
 
 
-def _read(stream: BinaryIO, stated: Stated, processes: int, notes: Notes) -> tuple[str, Figures]:
-    is_plain_file = isinstance(stream, io.BufferedReader) and stream.peek().startswith(b'{"')
+def _read(stream: BinaryIO, stated: Stated, notes: Notes) -> tuple[str, Figures]:
     text = blocks(stream, notes)
     first = next(text, Block(1, 0, b""))
     text = chain([first], text)
@@ -99,9 +90,7 @@ def _read(stream: BinaryIO, stated: Stated, processes: int, notes: Notes) -> tup
             raise InputError(
                 "AIPowerMeter writes one JSON value a line, and this is reformatted. Undo that with jq -c."
             )
-        is_large = is_plain_file and Path(stream.name).stat().st_size > PARALLEL_BYTES
-        parts = stretches_in_parallel(Path(stream.name), processes) if is_large and processes > 1 else stretches(text)
-        return "aipowermeter", read_aipowermeter(parts, notes)
+        return "aipowermeter", read_aipowermeter(text, notes)
     if not first.text.strip():
         raise InputError("it is empty.")
     if first.text.lstrip().startswith(("{", "[{", "<")) or first.text.count("\ufffd") > len(first.text) / 20:

@@ -1,7 +1,6 @@
 """A log's text, in blocks of whole lines, so that memory does not grow with the file."""
 
 import io
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -12,7 +11,7 @@ import numpy as np
 from wattrun.data.text import open_utf8
 from wattrun.errors import InputError
 
-BLOCK_BYTES = 1 << 18
+BLOCK_BYTES = 1 << 17
 MAX_LINE_BYTES = 1 << 20
 MAX_BAD_LINES = 100_000
 NAMED_LINES = 10
@@ -64,14 +63,9 @@ def name_lines(lines: list[int]) -> str:
 
 def blocks(stream: BinaryIO, notes: Notes) -> Iterator[Block]:
     on_cut = partial(notes.warn, "The gzip archive is cut short, so the log's end is missing.")
-    return line_blocks(open_utf8(stream, on_cut, errors="replace"))
-
-
-def line_blocks(source: BinaryIO, size: int = sys.maxsize) -> Iterator[Block]:
-    """Ends with the line that holds the byte after the first `size`."""
-    line = 1
-    while size >= 0:
-        start, rest = source.read(min(BLOCK_BYTES, size)), source.readline(MAX_LINE_BYTES)
+    source, line = open_utf8(stream, on_cut, errors="replace"), 1
+    while True:
+        start, rest = source.read(BLOCK_BYTES), source.readline(MAX_LINE_BYTES)
         if len(rest) >= MAX_LINE_BYTES:
             raise InputError(f"it has a line of more than {MAX_LINE_BYTES >> 20} MiB, which is the limit.")
         if not (block := start + rest):
@@ -81,4 +75,4 @@ def line_blocks(source: BinaryIO, size: int = sys.maxsize) -> Iterator[Block]:
         if count > MAX_BAD_LINES and len(block) - len(block.rstrip()) > MAX_BAD_LINES:
             raise InputError(f"more than {MAX_BAD_LINES:,} lines in a row are empty.")
         yield Block(line, count + (not block.endswith(b"\n")), block)
-        line, size = line + count, size - len(block)
+        line += count

@@ -1,10 +1,7 @@
 """The fields of an AIPowerMeter line, in every layout from 2021 to 2026, and the quantities that they give."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from datetime import datetime, timedelta
-from itertools import chain, repeat
-from operator import sub
+from collections.abc import Callable, Iterator, Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -56,14 +53,13 @@ _NO_CPU, _NO_GPU = Cpu(), Gpu()
 _NOTHING: Readings = {}
 
 
-def seconds_of(dates: Sequence[datetime]) -> Floats:
+def seconds_of(samples: Sequence[Sample]) -> Floats:
     """Dates are in the recorder's local time, which must not be read in the zone of this machine."""
     epoch = datetime(1970, 1, 1)  # noqa: DTZ001
     try:
-        since = list(map(sub, dates, repeat(epoch)))
+        return _column([(sample.date - epoch).total_seconds() for sample in samples])
     except TypeError:
-        return np.array([date.timestamp() if date.tzinfo else (date - epoch).total_seconds() for date in dates])
-    return np.fromiter(map(timedelta.total_seconds, since), float, len(since))
+        return _column([(s.date if s.date.tzinfo else s.date.replace(tzinfo=UTC)).timestamp() for s in samples])
 
 
 def quantities_of(samples: Sequence[Sample]) -> Iterator[tuple[str, Floats]]:
@@ -88,11 +84,11 @@ def quantities_of(samples: Sequence[Sample]) -> Iterator[tuple[str, Floats]]:
     yield GPU_MEMORY, _sums([gpu.per_gpu_attributable_mem_use or gpu.per_gpu_nvidia_memory for gpu in gpus])
     use = 100 * _sums([gpu.per_gpu_absolute_percent_usage for gpu in gpus])
     use = _filled(use, lambda: _sums([gpu.per_gpu_nvidia_use_rate or _sm_by_row(gpu) for gpu in gpus]))
-    yield GPU_BUSY, use / np.maximum(_column(map(len, boards)), 1)
+    yield GPU_BUSY, use / np.maximum(np.fromiter(map(len, boards), int, len(boards)), 1)
 
 
-def _column(values: Iterable[float | None]) -> Floats:
-    return np.fromiter(values, float)
+def _column(values: list[float | None]) -> Floats:
+    return np.fromiter(values, float, len(values))
 
 
 def _filled(values: Floats, others: Callable[[], Floats]) -> Floats:
@@ -102,16 +98,30 @@ def _filled(values: Floats, others: Callable[[], Floats]) -> Floats:
 
 def _sums(maps: list[Any]) -> Floats:
     """Each map's total, through nested maps. An empty map is 0, and one that holds only nulls is NaN."""
-    # The usual shapes, without a step in Python for each line: maps of numbers, and no maps at all.
-    with suppress(TypeError):
-        return _column(map(sum, map(dict.values, maps)))
-    with suppress(TypeError):
+    if dict not in map(type, maps):
         return _column(maps)
-    maps = [entry if type(entry) is dict else {"": entry} for entry in maps]
-    owners = np.arange(len(maps)).repeat(list(map(len, maps)))
-    values = _sums(list(chain.from_iterable(map(dict.values, maps))))
-    totals, failed = (np.bincount(owners, part, len(maps)) for part in (np.fmax(values, 0), np.isnan(values)))
-    return np.where((totals == 0) & (failed > 0), NAN, totals)
+    # For maps this small, plain loops beat both sum() and numpy.
+    totals = []
+    for entry in maps:
+        total = 0.0
+        try:
+            for value in entry.values():
+                if type(value) is dict:
+                    for part in value.values():
+                        total += part
+                else:
+                    total += value
+        except TypeError, AttributeError:
+            total = _sum_with_nulls(entry)
+        totals.append(total)
+    return _column(totals)
+
+
+def _sum_with_nulls(entry: Any) -> float:
+    if type(entry) is not dict:
+        return NAN if entry is None else float(entry)
+    parts = list(map(_sum_with_nulls, entry.values()))
+    return sum(part for part in parts if part > 0) or sum(parts)
 
 
 def _sm_by_row(gpu: Gpu) -> float | None:
