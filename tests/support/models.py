@@ -69,6 +69,17 @@ def text_model(folder, known=None, batch="batch", tokens="tokens"):
     return save_model(folder, nodes, inputs, {"last_hidden_state": (FLOAT, [batch, tokens, 32])}, text_weights(known))
 
 
+def token_vectors(text, limit=None):
+    """What `text_model` gives for a text, worked out without it."""
+    weights = text_weights()
+    ids = [2, *[VOCABULARY[word] for word in text.split()][: limit and limit - 2], 3]
+    return np.tanh(weights["table"][ids] @ weights["mix"])
+
+
+def unit(vector):
+    return vector / np.linalg.norm(vector)
+
+
 def failing_text_model(folder):
     """Fails on any text with the word "poison", whose id is past the end of its table."""
     return text_model(folder, known=VOCABULARY["poison"])

@@ -1,6 +1,8 @@
 """What the files of transformers and sentence-transformers say about running a text model."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from wattrun.errors import InputError
 from wattrun.models.configs import read_config
@@ -11,7 +13,7 @@ SENTENCE_FILES = ("modules.json", "sentence_bert_config.json", "config_sentence_
 POOLING = "1_Pooling/config.json"
 
 _POOLINGS: dict[str, Pooling] = {"mean": "mean", "cls": "cls", "max": "max", "lasttoken": "last"}
-_BUILT_IN_STEPS = {"Transformer", "Pooling", "Normalize", "Dropout"}
+BUILT_IN_STEPS = {"Transformer", "Pooling", "Normalize", "Dropout"}
 _OWN_TOKENIZING = ("processing_kwargs", "query_length", "document_length", "query_expansion")
 _POSITIONS_FROM_2 = {
     *("roberta", "roberta-prelayernorm", "xlm-roberta", "xlm-roberta-xl", "camembert"),
@@ -67,11 +69,15 @@ def pooling(folder: Path, spec: ModelSpec) -> Pooling:
 
 
 def steps(folder: Path) -> list[str]:
-    """Those in `modules.json`. One that is a repository's own code keeps its whole name."""
-    kinds = [str(module.get("type")) for module in read_config(folder, "modules.json")]
-    return [kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind for kind in kinds]
+    return [step_name(module) for module in read_config(folder, "modules.json")]
+
+
+def step_name(module: Mapping[str, Any]) -> str:
+    """One that is a repository's own code keeps its whole name."""
+    kind = str(module.get("type"))
+    return kind.rpartition(".")[2] if kind.startswith("sentence_transformers.") else kind
 
 
 def other_steps(folder: Path) -> list[str]:
     """Those that only the graph could hold."""
-    return [step for step in steps(folder) if step not in _BUILT_IN_STEPS]
+    return [step for step in steps(folder) if step not in BUILT_IN_STEPS]

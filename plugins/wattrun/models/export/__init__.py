@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,7 +11,7 @@ from wattrun.errors import InputError, WattrunError
 from wattrun.models.configs import parse_config
 from wattrun.models.images import IMAGE_FILES
 from wattrun.models.repos import Repo, content_hash
-from wattrun.models.texts import POOLING, SENTENCE_FILES, TOKENIZER_FILES
+from wattrun.models.texts import BUILT_IN_STEPS, POOLING, SENTENCE_FILES, TOKENIZER_FILES, step_name
 from wattrun.store.location import Location
 from wattrun.store.staging import digest, stage_files
 
@@ -19,6 +20,8 @@ RECEIPT = "export.json"
 SCRIPT = Path(__file__).with_name("script.py")
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_STEPS_WITH_WEIGHTS = {"Dense", "LayerNorm"}
+_OWN_EXPORT = "Export it yourself, and set model.uri to the ONNX file."
 _CONFIGS = (*TOKENIZER_FILES, *SENTENCE_FILES, POOLING, *IMAGE_FILES)
 _VOCABULARIES = (
     *("vocab.txt", "vocab.json", "merges.txt", "added_tokens.json", "special_tokens_map.json"),
@@ -45,7 +48,7 @@ def export_to(repo: Repo, folder: Location) -> None:
         target.mkdir()
         # The exporter sees only these files, and none of them is a pickle or code.
         stage_files(files, Location(str(source)))
-        _run_script(repo.uri, source, target)
+        _run_script(repo.uri, source, target, *(f"{kind}={path}" for kind, path in _steps_for_graph(repo)))
         configs = {name: files[name] for name in _CONFIGS if name in files}
         made = configs | {file.name: Location(str(file)) for file in target.iterdir()}
         for name in sorted(made, key=RECEIPT.__eq__):
@@ -67,23 +70,35 @@ def _published_files(repo: Repo) -> dict[str, Location]:
             f"There is no model at {repo.uri}. Set model.uri to an ONNX file, or to a folder or repository with "
             "model.onnx or model.safetensors. Pickles such as pytorch_model.bin are never opened."
         )
-    return weights | found(*_CONFIGS, *_VOCABULARIES)
+    of_steps = [f"{path}/{name}" for _, path in _steps_for_graph(repo) for name in ("config.json", _WEIGHTS)]
+    return weights | found(*_CONFIGS, *_VOCABULARIES, *of_steps)
 
 
-def _run_script(uri: str, source: Path, target: Path) -> None:
+def _steps_for_graph(repo: Repo) -> list[tuple[str, str]]:
+    """Each step after the transformer, with its folder, unless wattrun can take them all itself."""
+    file = repo.find(repo.path / "modules.json")
+    modules = parse_config(file.read_bytes(), "modules.json") if file else []
+    steps = [(step_name(module), str(module.get("path"))) for module in modules]
+    for kind, path in steps:
+        if kind not in BUILT_IN_STEPS | _STEPS_WITH_WEIGHTS or not re.fullmatch(r"\w*", path):
+            raise InputError(f"{repo.uri} has the step {kind} in {path!r}, which cannot be exported. {_OWN_EXPORT}")
+    return steps[1:] if _STEPS_WITH_WEIGHTS & dict(steps).keys() else []
+
+
+def _run_script(uri: str, *arguments: str | Path) -> None:
     """uv makes the script's environment on first use, and keeps it in its cache."""
     from uv import find_uv_bin
 
     quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
     environment = os.environ | quiet | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": "", "PYTHONSAFEPATH": "1"}
 
-    def uv(*arguments: str | Path) -> str | None:
+    def uv(*command: str | Path) -> str | None:
         """What it said, if it failed."""
-        done = subprocess.run([find_uv_bin(), "--quiet", *arguments], env=environment, capture_output=True, text=True)
+        done = subprocess.run([find_uv_bin(), "--quiet", *command], env=environment, capture_output=True, text=True)
         return (done.stderr.strip() or f"it ended with status {done.returncode}") if done.returncode else None
 
     if said := uv("sync", "--script", SCRIPT):
         raise WattrunError(f"PyTorch could not be installed, to export {uri}: {' '.join(said.split())[-600:]}")
-    if said := uv("run", "--script", SCRIPT, source, target):
+    if said := uv("run", "--script", SCRIPT, *arguments):
         reason = said.splitlines()[-1].rstrip(".")
-        raise InputError(f"{uri} cannot be exported: {reason}. Export it yourself, and set model.uri to the ONNX file.")
+        raise InputError(f"{uri} cannot be exported: {reason}. {_OWN_EXPORT}")

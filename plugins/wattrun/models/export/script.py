@@ -3,14 +3,16 @@
 # dependencies = [
 #     "onnxruntime~=1.32",
 #     "onnxscript~=0.7.2",
+#     "sentence-transformers~=6.3",
 #     "sentencepiece",
 #     "timm~=1.1",
 #     "torch~=2.16.0",
 #     "transformers~=5.27.1",
 # ]
 # ///
-"""`script.py SOURCE TARGET` writes a transformers model as ONNX, and checks it against PyTorch.
+"""`script.py SOURCE TARGET [STEP=FOLDER...]` writes a transformers model as ONNX, and checks it against PyTorch.
 
+The steps are those of sentence-transformers that the graph has to hold.
 It runs in an environment of its own, without wattrun, because transformers needs an older tokenizers than ours.
 """
 
@@ -24,8 +26,10 @@ import numpy as np
 import onnxruntime
 import torch
 import transformers
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass  # type: ignore[import-not-found]
 
-OPSET = 18
+OPSET = 20
+"""The first with Gelu, which a CPU computes much faster whole than in its parts."""
 TOLERANCE = 1e-3
 """The largest difference from PyTorch, as a share of the output's largest value."""
 MAX_INLINE_BYTES = 1 << 30
@@ -36,7 +40,9 @@ _HEADS = {
     "ForSequenceClassification": transformers.AutoModelForSequenceClassification,
     "ForImageClassification": transformers.AutoModelForImageClassification,
 }
-_ENCODERS = ("Model", "ForMaskedLM", "ForPreTraining")
+_PARTS = ("EncoderModel", "VisionModel", "VisionModelWithProjection")
+_ENCODERS = (*_PARTS, "Model", "ForMaskedLM", "ForPreTraining")
+_OUTPUTS = ("logits", "last_hidden_state", "pooler_output", "image_embeds", "sentence_embedding")
 
 Batch = dict[str, Any]
 
@@ -44,39 +50,49 @@ Batch = dict[str, Any]
 class Outputs(torch.nn.Module):  # type: ignore[misc]
     """The network with its inputs in order, and only the outputs that a task can use."""
 
-    def __init__(self, network: Any, inputs: list[str], outputs: list[str]) -> None:
+    def __init__(self, network: Any, inputs: list[str], steps: list[Any]) -> None:
         super().__init__()
-        self.network, self.inputs, self.outputs = network, inputs, outputs
+        self.network, self.inputs, self.steps = network, inputs, torch.nn.Sequential(*steps)
 
     def forward(self, *values: Any) -> tuple[Any, ...]:
-        features: list[Any] = []
-        if "image_embeds" in self.outputs:
-            hook = self.network.classifier.register_forward_pre_hook(lambda _, given: features.append(given[0]))
-        made = dict(self.network(**dict(zip(self.inputs, values, strict=True))))
-        if features:
-            hook.remove()
-            made["image_embeds"] = features[0].flatten(1)
-        return tuple(made[name] for name in self.outputs)
+        return tuple(self.by_name(dict(zip(self.inputs, values, strict=True))).values())
+
+    def by_name(self, batch: Batch) -> Batch:
+        made = self._for_texts(batch) if "input_ids" in batch else self._for_images(batch)
+        return {name: made[name] for name in _OUTPUTS if name in made}
+
+    def _for_texts(self, batch: Batch) -> Batch:
+        made = {name: value for name, value in self.network(**batch).items() if name != "pooler_output"}
+        return made | self.steps({**batch, "token_embeddings": made["last_hidden_state"]}) if self.steps else made
+
+    def _for_images(self, batch: Batch) -> Batch:
+        if hasattr(self.network, "get_image_features"):
+            return {"image_embeds": self.network.get_image_features(**batch).pooler_output}
+        if not hasattr(self.network, "classifier"):
+            return dict(self.network(**batch))
+        given: list[Any] = []  # What a classifier's last layer is given serves as an embedding.
+        with self.network.classifier.register_forward_pre_hook(lambda _, values: given.extend(values)):
+            return {"logits": self.network(**batch).logits, "image_embeds": given[0].flatten(1)}
 
 
-def export(source: Path, target: Path) -> None:
+def export(source: Path, target: Path, steps: list[str]) -> None:
     network = load(source)
-    batches = text_batches(source, target, network) if network.main_input_name == "input_ids" else images(source)
+    sees = network.main_input_name == "pixel_values" or (source / "preprocessor_config.json").exists()
+    batches = images(source) if sees else text_batches(source, target, network)
     inputs = list(batches[0])
-    outputs = output_names(network, batches[0])
-    wrapped = Outputs(network, inputs, outputs).eval()
+    wrapped = Outputs(network, inputs, [load_step(source, *step.split("=")) for step in steps]).eval()
     axes = {0: "batch", 1: "tokens"} if "input_ids" in inputs else {0: "batch"}
-    torch.onnx.export(
+    program = torch.onnx.export(
         wrapped,
         tuple(batches[0].values()),
-        target / "model.onnx",
         input_names=inputs,
-        output_names=outputs,
+        output_names=list(wrapped.by_name(batches[0])),
         dynamic_shapes=(tuple(axes for _ in inputs),),
         opset_version=OPSET,
-        external_data=network.get_memory_footprint() > MAX_INLINE_BYTES,
         verbose=False,
     )
+    ClearMetadataAndDocStringPass()(program.model)  # Stack traces, with this machine's paths.
+    program.save(target / "model.onnx", external_data=network.get_memory_footprint() > MAX_INLINE_BYTES)
     difference = worst_difference(wrapped, target / "model.onnx", batches)
     if not difference <= TOLERANCE:
         sys.exit(f"its ONNX form differs from PyTorch by {difference:.2g}, and the limit is {TOLERANCE:g}")
@@ -87,9 +103,12 @@ def export(source: Path, target: Path) -> None:
 def load(source: Path) -> Any:
     config = transformers.AutoConfig.from_pretrained(source, **_SAFELY)
     kind = (config.architectures or ["ForImageClassification" if hasattr(config, "pretrained_cfg") else "Model"])[0]
-    loader = next((loader for ending, loader in _HEADS.items() if kind.endswith(ending)), transformers.AutoModel)
-    if loader is transformers.AutoModel and not (kind.endswith(_ENCODERS) or (source / "modules.json").exists()):
-        sys.exit(f"it is a {kind}, and only encoders and classifiers of texts or images can be")
+    is_encoder = (kind.endswith(_ENCODERS) and "LMHead" not in kind) or (source / "modules.json").exists()
+    if not (loader := next((loader for ending, loader in _HEADS.items() if kind.endswith(ending)), None)):
+        if not is_encoder:
+            sys.exit(f"it is a {kind}, and only encoders and classifiers of texts or images can be")
+        # AutoModel would give T5's encoder a decoder, and CLIP's image tower no projection.
+        loader = getattr(transformers, kind) if kind.endswith(_PARTS) else transformers.AutoModel
     if getattr(config, "quantization_config", None):
         sys.exit("its weights are quantised")
     # A config can name an attention kernel, which is code from another repository.
@@ -103,6 +122,12 @@ def load(source: Path) -> Any:
         network.pooler = None
     network.config.use_cache = False
     return network.eval()
+
+
+def load_step(source: Path, kind: str, folder: str) -> Any:
+    from sentence_transformers.sentence_transformer import modules  # type: ignore[import-not-found]
+
+    return getattr(modules, kind).load(str(source), subfolder=folder, **_SAFELY)
 
 
 def text_batches(source: Path, target: Path, network: Any) -> list[Batch]:
@@ -124,15 +149,6 @@ def images(source: Path) -> list[Batch]:
     return [{"pixel_values": processor(photos[:rows], return_tensors="pt")["pixel_values"]} for rows in (2, 1, 3)]
 
 
-def output_names(network: Any, batch: Batch) -> list[str]:
-    made = network(**batch)
-    if "input_ids" in batch:
-        return ["logits" if "logits" in made else "last_hidden_state"]
-    if "logits" in made:
-        return ["logits", "image_embeds"] if hasattr(network, "classifier") else ["logits"]
-    return [name for name in ("last_hidden_state", "pooler_output") if name in made]
-
-
 def worst_difference(wrapped: Outputs, graph: Path, batches: list[Batch]) -> float:
     session = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"])
     differences = []
@@ -146,6 +162,6 @@ def worst_difference(wrapped: Outputs, graph: Path, batches: list[Batch]) -> flo
 if __name__ == "__main__":
     try:
         with torch.no_grad():
-            export(*map(Path, sys.argv[1:]))
+            export(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
     except Exception as error:
         sys.exit(f"{type(error).__name__}: {' '.join(str(error).split())[:400]}")

@@ -27,7 +27,12 @@ def _resolve_text(setup: Setup, sample: Sample) -> Resolved:
             f"The modules.json of {spec.uri} has the step {others[0]}, which its output {resolved.output} leaves out. "
             "Use an export with a sentence_embedding output and no model.pooling, or a model.processor."
         )
-    skips = resolved.pooling and resolved.prompt and not read_config(folder, files.POOLING).get("include_prompt", True)
+    skips = any(resolved.prompt or ()) and not read_config(folder, files.POOLING).get("include_prompt", True)
+    if skips and not resolved.pooling:
+        raise InputError(
+            f"{spec.uri} leaves prompts out of its pooling, which its output {resolved.output} cannot. "
+            "Use an output with a vector for each token, and set model.pooling."
+        )
     steps = files.steps(folder)
     return resolved.but(
         normalize=("Normalize" in steps or not steps) if spec.normalize is None else spec.normalize,

@@ -4,29 +4,19 @@ import pytest
 from tests.support.models import (
     FLOAT,
     INT64,
-    VOCABULARY,
     failing_text_model,
     make_texts,
     node,
     save_model,
     text_model,
-    text_weights,
+    token_vectors,
+    unit,
     write_json,
     write_parquet,
     write_texts,
     write_tokenizer,
 )
 from wattrun.errors import FatalError, InputError
-
-
-def token_vectors(text, limit=None):
-    weights = text_weights()
-    ids = [2, *[VOCABULARY[word] for word in text.split()][: limit and limit - 2], 3]
-    return np.tanh(weights["table"][ids] @ weights["mix"])
-
-
-def unit(vector):
-    return vector / np.linalg.norm(vector)
 
 
 @pytest.mark.parametrize(
