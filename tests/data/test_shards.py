@@ -44,7 +44,7 @@ def test_a_folder_of_mixed_formats_gives_one_schema_and_passes_over_notes(job, m
         tmp_path / "d/a.parquet", {"id": pa.array([1], pa.int32()), "text": pa.array(["bala"]).dictionary_encode()}
     )
     write_parquet(tmp_path / "d/b/000000", {"Text": pa.array(["kone"], pa.large_string()), "ID": [2]})
-    files = {"c.csv": "id,text\n003,miri\n", "d.jsonl": '{"id": 4, "text": "suto"}', "README.md": "", "meta.json": "{}"}
+    files = {"c.csv": "id,text\n003,miri\n", "d.jsonl": '{"id": 4, "text": "suto"}', "README.md": "", "_meta.json": "{}"}
     for name, content in files.items():
         (tmp_path / "d" / name).write_text(content)
     assert job(model, tmp_path / "d", id="id").run().column("id") == ["1", "2", "003", "4"]
@@ -93,7 +93,7 @@ def test_a_plain_job_imports_neither_pandas_nor_onnx(model, tmp_path):
     (tmp_path / "t.csv").write_text("text\nbala\nkone\n")
     script = (
         "import sys; from tests.support.engines import Job; run = Job(*sys.argv[1:])\n"
-        "with run.engine() as engine: engine.prepare(engine.propose()); run.run_shard(engine, run.shards[0])\n"
+        "with run.engine() as engine: engine.adopt(engine.propose()); run.run_shard(engine, run.shards[0])\n"
         "print({'pandas', 'onnx', 'PIL'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, tmp_path, model, tmp_path / "t.csv"]

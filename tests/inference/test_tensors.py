@@ -29,7 +29,7 @@ def mlp(features):
 @pytest.mark.parametrize("shape", [{}, {"batch": 64}])
 def test_a_table_split_inside_its_row_groups_gives_each_row_once(job, tmp_path, shape):
     data = write_table(tmp_path / "t.parquet", 100_003, row_group_size=45_000)
-    outcome = job(tabular_model(tmp_path / "m", **shape), data, task="tabular", id="id", workers=3).run()
+    outcome = job(tabular_model(tmp_path / "m", **shape), data, task="tabular", id="id", columns="f0,f1,f2,f3", workers=3).run()
     assert outcome.column("id") == list(range(100_003))
     np.testing.assert_allclose(outcome.column("y"), mlp(make_features(100_003)), atol=1e-5)
 
@@ -51,7 +51,8 @@ def test_a_scikit_learn_pipeline_with_named_inputs_and_zipmap_agrees_with_scikit
 
 def test_missing_and_unreadable_numbers_are_rejected_and_never_guessed(job, tmp_path):
     (tmp_path / "t.csv").write_text("a,b,c,d\n1,2,3,4\n1,,3,4\n1,2,many,4\n1,2,3,1e99\n TRUE ,2,3,4\n")
-    outcome = job(tabular_model(tmp_path / "m"), tmp_path / "t.csv", task="tabular", max_rejected_rows=3).run()
+    settings = {"task": "tabular", "columns": "a,b,c,d", "max_rejected_rows": 3}
+    outcome = job(tabular_model(tmp_path / "m"), tmp_path / "t.csv", **settings).run()
     assert [row["reason"] for row in outcome.rejects] == [
         "b is missing",
         "c is 'many', which is not a plain number",
@@ -103,8 +104,9 @@ def test_an_array_of_the_wrong_length_is_rejected_alone(job, tmp_path):
 
 
 def test_the_wrong_number_of_features_is_named(job, tmp_path):
-    with pytest.raises(InputError, match=r"x \[\?, 4\] does not fit the 5 column\(s\) id, f0"):
-        job(tabular_model(tmp_path / "m"), write_table(tmp_path / "t.parquet", 3), task="tabular").preflight()
+    model, data = tabular_model(tmp_path / "m"), write_table(tmp_path / "t.parquet", 3)
+    with pytest.raises(InputError, match=r"x \[\?, 4\] does not fit the 2 column\(s\) f0, f1"):
+        job(model, data, task="tabular", columns="f0,f1").preflight()
 
 
 def test_a_processor_takes_over_both_ends_and_its_errors_name_the_line(job, tmp_path):

@@ -54,7 +54,7 @@ class Job:
             Location(str(self.folder / "model" / name)).copy_from(place)
         sources = find_sources(self.data, task.reads, Location(str(data)))
         self.shards, reading = cut_shards(
-            sources, self.data, task.reads, workers, Location(str(self.folder / "scratch"))
+            sources, self.data, task.reads, workers, Location(str(self.folder / "scratch")), needs=__import__("wattrun.inference.tasks.encoders.columns",fromlist="x").model_needs([(self.folder / "model", self.model)], self.data) if task.reads == "numbers" else None
         )
         self.sample = sample_shards(self.shards)
         settings = self.model, self.inference, self.data

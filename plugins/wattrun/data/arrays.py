@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 
 def to_arrow(values: np.ndarray, *, fixed: bool = False) -> pa.Array:
@@ -47,14 +48,38 @@ def to_numpy(array: pa.Array) -> np.ndarray:
     return np.frombuffer(array.buffers()[1] or b"", f"{letter}{width}", len(array), array.offset * width)
 
 
-def whole(column: pa.ChunkedArray) -> pa.Array:
+def with_nulls(array: pa.Array, missing: np.ndarray) -> pa.Array:
+    return pc.if_else(to_arrow(missing), pa.nulls(len(array), array.type), array) if missing.any() else array
+
+
+def repeated(text: str | None, rows: int) -> pa.Array:
+    return pa.nulls(rows, pa.string()) if text is None else pa.repeat(texts_to_arrow([text])[0], rows)
+
+
+def whole(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     """A column in one piece, with any dictionary encoding undone."""
-    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    array = column
+    if isinstance(column, pa.ChunkedArray):
+        array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
 
 
 def null_rows(array: pa.Array) -> list[int]:
     return np.flatnonzero(to_numpy(array.is_null())).tolist() if array.null_count else []
+
+
+def without_extension(array: pa.Array) -> pa.Array:
+    """Arrow's tensors as nested lists, and any other extension type as it is stored."""
+    kind = array.type
+    if not isinstance(kind, pa.FixedShapeTensorType):
+        return array.storage if isinstance(kind, pa.BaseExtensionType) else array
+    order, rows = np.arange(math.prod(kind.shape)).reshape(kind.shape).transpose(kind.permutation), len(array)
+    values = array.storage.values.slice(array.offset * order.size, rows * order.size)
+    if kind.permutation:
+        values = values.take(to_arrow((np.arange(rows)[:, None] * order.size + order.ravel()).ravel()))
+    for size in order.shape[:0:-1]:
+        values = pa.FixedSizeListArray.from_arrays(values, size)
+    return pa.FixedSizeListArray.from_arrays(values, order.shape[0], mask=array.is_null() if array.null_count else None)
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -3,55 +3,35 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import accumulate
+from contextlib import closing
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from wattrun.data.arrays import bytes_to_arrow, texts_to_arrow, to_arrow, whole
-from wattrun.data.columns import FAULT, find_column
+from wattrun.data.arrays import bytes_to_arrow, repeated, to_numpy, whole
+from wattrun.data.cells import to_texts
+from wattrun.data.chunks import Chunk, join
+from wattrun.data.columns import FAULT, ROW, Names
 from wattrun.data.finding import format_of
-from wattrun.data.formats.files import changed, check_unchanged, open_rows
+from wattrun.data.formats.files import BATCH_BYTES, changed, check_unchanged, open_rows
 from wattrun.spec.sections.data import DataSpec
 from wattrun.store.location import Location
-from wattrun.store.matching import Source
+from wattrun.store.matching import COPY, Source
 from wattrun.store.records.shards import Part, Reading, Shard
 
+__all__ = ["Chunk", "ShardReader", "distinct_values", "rejected_positions"]
+
 MAX_IMAGE_BYTES = 256 << 20
-CHUNK_BYTES = 64 << 20
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """Consecutive rows of a shard."""
-
-    values: pa.Table
-    """The columns that the model reads."""
-    ids: pa.Table | None
-    parts: Sequence[Part]
-    faults: dict[int, str]
-    """Why rows could not be read, by position."""
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def origins(self) -> pa.Table:
-        """Each row's file, and its number there, from 0."""
-        files = np.repeat(np.arange(len(self.parts)), [part.stop - part.start for part in self.parts])
-        names = texts_to_arrow([part.source.name for part in self.parts])
-        rows = np.concatenate([np.arange(part.start, part.stop) for part in self.parts])
-        return pa.table({"source": names.take(to_arrow(files)), "row": to_arrow(rows)})
-
-    def keys(self) -> pa.Table:
-        return self.origins() if self.ids is None else self.ids
+SCAN_ROWS = 1 << 18
 
 
 class ShardReader:
     """Keeps its place between shards, so that a large row group is decoded once however many shards share it."""
 
     def __init__(self, data: DataSpec, reading: Reading, at: Callable[[str], Location]) -> None:
-        self.columns, self._id, self._at = reading.columns, data.id, at
+        self._ids, self._reading, self._at = data.id, reading, at
         self._cursor: _Cursor | None = None
 
     def chunks(self, shard: Shard, size: int) -> Iterator[Chunk]:
@@ -60,41 +40,42 @@ class ShardReader:
                 yield self._read_images(shard.parts[start : start + size])
             return
         held: list[Chunk] = []
-        rows = 0
-        for piece in (piece for part in shard.parts for piece in self._read(part, size, shard.id_type)):
+        rows = held_bytes = 0
+        for piece in (piece for part in shard.parts for piece in self._read(part, size)):
             if held and (rows + len(piece) > size or piece.values.schema != held[0].values.schema):
-                yield _join(held)
-                held, rows = [], 0
+                yield join(held)
+                held, rows, held_bytes = [], 0, 0
             held.append(piece)
             rows += len(piece)
-            if rows == size or piece.values.get_total_buffer_size() * len(held) > CHUNK_BYTES // 2:
-                yield _join(held)
-                held, rows = [], 0
+            held_bytes += piece.values.get_total_buffer_size() + piece.copied.get_total_buffer_size()
+            if rows == size or held_bytes > BATCH_BYTES // 2:
+                yield join(held)
+                held, rows, held_bytes = [], 0, 0
         if held:
-            yield _join(held)
+            yield join(held)
 
     def close(self) -> None:
         if self._cursor:
             self._cursor.file.close()
         self._cursor = None
 
-    def _read(self, part: Part, size: int, id_type: str | None) -> Iterator[Chunk]:
+    def _read(self, part: Part, size: int) -> Iterator[Chunk]:
         source, place = part.source, self._at(part.source.uri)
         if not (self._cursor and self._cursor.source == source):
             self.close()
-            self._cursor = _Cursor(source, place, self.columns, self._id)
+            self._cursor = _Cursor(source, place, self._reading)
         cursor, start = self._cursor, part.start
         try:
             for batch in cursor.read(part.start, part.stop, size):
-                table = pa.Table.from_batches([batch])
-                values = table.select(cursor.columns)
-                if cursor.columns != self.columns:
-                    values = values.rename_columns(self.columns)
-                ids = pa.table({self._id: _as_id(table[cursor.id], id_type)}) if self._id else None
-                reasons = table[FAULT].to_pylist() if FAULT in cursor.wanted else []
-                faults = {row: reason for row, reason in enumerate(reasons) if reason}
-                yield Chunk(values, ids, [Part(source=source, start=start, stop=start + len(table))], faults)
-                start += len(table)
+                values = pa.Table.from_arrays(cursor.pick(batch, cursor.features), self._reading.columns)
+                copied = _as_output(cursor.pick(batch, cursor.copied), self._reading)
+                stop = start + len(batch)
+                numbers = to_numpy(batch[ROW]) if ROW in cursor.wanted else np.arange(start, stop)
+                reasons = batch[FAULT] if FAULT in cursor.wanted else None
+                known = reasons.to_pylist() if reasons and reasons.null_count < len(reasons) else []
+                faults = {row: reason for row, reason in enumerate(known) if reason}
+                yield Chunk(values, copied, self._ids, [Part(source=source, start=start, stop=stop)], numbers, faults)
+                start = stop
         except Exception:
             self.close()
             check_unchanged(source, place)
@@ -104,10 +85,11 @@ class ShardReader:
     def _read_images(self, parts: Sequence[Part]) -> Chunk:
         sources = [part.source for part in parts]
         with ThreadPoolExecutor(1 if self._at(sources[0].uri).is_local else 32) as pool:
-            contents = list(pool.map(self._read_image, sources))
+            values = pa.table({"image": bytes_to_arrow(list(pool.map(self._read_image, sources)))})
         too_large = f"the file is over the limit of {MAX_IMAGE_BYTES >> 20} MiB"
         faults = {row: too_large for row, source in enumerate(sources) if source.size > MAX_IMAGE_BYTES}
-        return Chunk(pa.table({"image": bytes_to_arrow(contents)}), None, parts, faults)
+        copied = [_of_partitions(sources, one.column) for one in self._reading.copied]
+        return Chunk(values, _as_output(copied, self._reading), self._ids, parts, np.zeros(len(parts), int), faults)
 
     def _read_image(self, source: Source) -> bytes:
         if source.size > MAX_IMAGE_BYTES:
@@ -121,22 +103,58 @@ class ShardReader:
         return content
 
 
+def distinct_values(
+    shards: Sequence[Shard], reading: Reading, name: str, at: Callable[[str], Location], most: int = 1000
+) -> list[Any]:
+    """The values of one of the output's copied columns, over all rows. It stops once it has more than `most`."""
+    only = Reading(copied=[one for one in reading.copied if one.name == name])
+    found: dict[Any, None] = {}
+    for source in dict.fromkeys(part.source for shard in shards for part in shard.parts):
+        for column in _whole_column(source, at(source.uri), only):
+            found |= dict.fromkeys(_as_output([column], only).column(0).unique()[: most + 1].to_pylist())
+            if len(found) > most:
+                return list(found)
+    return list(found)
+
+
+def rejected_positions(shard: Shard, rejects: Location) -> np.ndarray:
+    """Which of the shard's rows its rejects file lists, counted from the shard's first."""
+    if not rejects.exists():
+        return np.empty(0, int)
+    with rejects.open() as stream:
+        listed = pq.read_table(stream, columns=["source", "row"])
+    names, rows = to_numpy(whole(listed["source"])), to_numpy(whole(listed["row"]))
+    found = []
+    for part in shard.parts:
+        numbers = np.arange(part.start, part.stop)
+        if part.source.version == COPY and part.source.name in names:
+            with rejects.at(part.source.uri).open() as stream, pq.ParquetFile(stream) as file:
+                numbers = to_numpy(whole(file.read([ROW])[ROW]))[numbers] if ROW in file.schema.names else numbers
+        found.append(np.isin(numbers, rows[names == part.source.name]))
+    return np.flatnonzero(np.concatenate(found))
+
+
 class _Cursor:
-    def __init__(self, source: Source, place: Location, columns: Sequence[str], id_column: str | None) -> None:
+    def __init__(self, source: Source, place: Location, reading: Reading) -> None:
         self.source, self.file = source, open_rows(source, place)
-        names = self.file.schema.names
-        self.columns = [find_column(name, names, source.name) for name in columns]
-        self.id = id_column and find_column(id_column, names, source.name)
-        self.wanted = [name for name in names if name in {*self.columns, self.id, FAULT}]
+        names = Names(self.file.schema.names, source)
+        self.features = names.find_each(reading.columns)
+        self.copied = [names.find_written(one.column) for one in reading.copied]
+        self._partition, wanted = names.partition, {*self.features, *self.copied, FAULT, ROW}
+        # Rows cannot be counted without a column.
+        self.wanted = [name for name in self.file.schema.names if name in wanted] or self.file.schema.names[:1]
         self._batches: Iterator[pa.RecordBatch] = iter(())
         self._batch: pa.RecordBatch | tuple[()] = ()
         self._first = self._size = 0
 
+    def pick(self, batch: pa.RecordBatch, names: Sequence[str]) -> list[pa.Array]:
+        given = self._partition
+        return [repeated(given[name], len(batch)) if name in given else whole(batch[name]) for name in names]
+
     def read(self, start: int, stop: int, size: int) -> Iterator[pa.RecordBatch]:
         nearest = self.file.starts[bisect_right(self.file.starts, start) - 1]
         if size != self._size or start < self._first or nearest > self._first + len(self._batch):
-            step = max(min(size, int(CHUNK_BYTES / max(self.file.row_bytes, 1))), 1)
-            self._batches, self._batch = self.file.read(nearest, self.wanted, step), ()
+            self._batches, self._batch = self.file.read(nearest, self.wanted, size), ()
             self._first, self._size = nearest, size
         while start < stop:
             while start >= self._first + len(self._batch):
@@ -149,17 +167,25 @@ class _Cursor:
             yield piece
 
 
-def _as_id(column: pa.ChunkedArray, id_type: str | None) -> pa.Array:
-    return whole(column).cast(id_type) if id_type else whole(column)
+def _whole_column(source: Source, place: Location, only: Reading) -> Iterator[pa.Array]:
+    if format_of(source.uri) == "image":
+        yield _of_partitions([source], only.copied[0].column)
+        return
+    cursor = _Cursor(source, place, only)
+    with closing(cursor.file):
+        for batch in cursor.read(0, cursor.file.rows, SCAN_ROWS):
+            (column,) = cursor.pick(batch, cursor.copied)
+            yield column.filter(batch[FAULT].is_null()) if FAULT in cursor.wanted else column
 
 
-def _join(chunks: Sequence[Chunk]) -> Chunk:
-    if len(chunks) == 1:
-        return chunks[0]
-    starts = accumulate(map(len, chunks), initial=0)
-    return Chunk(
-        pa.concat_tables(chunk.values for chunk in chunks),
-        None if chunks[0].ids is None else pa.concat_tables(chunk.ids for chunk in chunks),
-        [part for chunk in chunks for part in chunk.parts],
-        {start + row: why for chunk, start in zip(chunks, starts, strict=False) for row, why in chunk.faults.items()},
-    )
+def _of_partitions(sources: Sequence[Source], column: str) -> pa.Array:
+    each = (Names([], source) for source in sources)
+    return pa.concat_arrays([repeated(names.partition[names.find(column)], 1) for names in each])
+
+
+def _as_output(columns: Sequence[pa.Array], reading: Reading) -> pa.Table:
+    def converted(column: pa.Array, kind: str | None) -> pa.Array:
+        return (to_texts(column) if kind == "string" else column).cast(kind, safe=False) if kind else column
+
+    pairs = zip(reading.copied, columns, strict=True)
+    return pa.table({one.name: converted(column, one.type) for one, column in pairs})

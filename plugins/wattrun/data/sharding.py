@@ -1,17 +1,10 @@
-"""Check every input file, and cut the rows into shards."""
+"""Cut the rows of the input files into shards."""
 
 import math
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterator, Mapping, Sequence
 
-import pyarrow as pa
-
-from wattrun.data.columns import Content, choose_columns, find_column, is_text, plain
-from wattrun.data.finding import format_of
-from wattrun.data.formats.files import open_rows
+from wattrun.data.columns import Content, Needs, Request
+from wattrun.data.surveys import Survey, settle_reading, survey_all
 from wattrun.errors import InputError
 from wattrun.spec.sections.data import DataSpec
 from wattrun.store.location import Location
@@ -23,39 +16,35 @@ FEWEST_ROWS_TO_SPLIT = 16
 SAMPLE_PLACES, SAMPLE_ROWS = 8, 64
 
 
-@dataclass(frozen=True)
-class _Survey:
-    source: Source
-    rows: int
-    row_bytes: float = 0
-    group_rows: int = 1
-    columns: Sequence[str] = ("image",)
-    id_type: pa.DataType | None = None
-
-
 def cut_shards(
-    sources: list[Source], data: DataSpec, content: Content, workers: int, scratch: Location
+    sources: list[Source],
+    data: DataSpec,
+    content: Content,
+    workers: int,
+    scratch: Location,
+    *,
+    needs: Needs | None = None,
+    also: Mapping[str, str] | None = None,
+    whole_files: bool = False,
 ) -> tuple[list[Shard], Reading]:
-    """Shards in the order of the rows, which give even work when they are dealt round-robin."""
-    if any(format_of(source.uri) == "image" for source in sources):
-        surveys = [_survey_image(source, data) for source in sources]
-    else:
-        with ThreadPoolExecutor(1 if all(scratch.at(source.uri).is_local for source in sources) else 16) as pool:
-            surveys = list(pool.map(lambda source: _survey(source, data, content, scratch), sources))
-    if not (surveys := [survey for survey in surveys if survey.rows]):
+    """Shards in the order of the rows, which give even work when they are dealt round-robin.
+
+    `also` copies further columns to the output, under its keys. With `whole_files`, no shard spans two files.
+    """
+    request = Request(data, content, needs, also or {})
+    for name in (name for name in [*data.id, *data.keep] if request.copied[name] != name):
+        raise InputError(f"The output would have two columns named {name}. Take it out of data.id and data.keep.")
+    if not (surveys := survey_all(sources, request, scratch)):
         return [], Reading()
-    for survey in surveys:
-        if odd := sorted(set(map(plain, survey.columns)) ^ set(map(plain, surveys[0].columns))):
-            raise InputError(
-                f"Only one of {surveys[0].source.name} and {survey.source.name} has the column {odd[0]}. "
-                "Set data.columns to those that the model reads."
-            )
     total = sum(survey.rows for survey in surveys)
     largest = max(surveys, key=lambda survey: survey.rows)
     sizes = shard_sizes(total, workers, _size_range(content, largest.row_bytes), largest.group_rows)
-    id_type = _common_id_type(surveys)
-    shards = [Shard(index=index, parts=parts, id_type=id_type) for index, parts in enumerate(_deal(surveys, sizes))]
-    return shards, Reading(columns=list(surveys[0].columns))
+    if whole_files:
+        most = max(sizes)
+        counts = ((survey.rows, math.ceil(survey.rows / most)) for survey in surveys)
+        sizes = [(rows + index) // count for rows, count in counts for index in range(count)]
+    shards = [Shard(index=index, parts=parts) for index, parts in enumerate(_deal(surveys, sizes))]
+    return shards, settle_reading(surveys, request)
 
 
 def shard_sizes(total: int, workers: int, size_range: tuple[int, int], group_rows: int) -> list[int]:
@@ -80,7 +69,7 @@ def sample_shards(shards: Sequence[Shard]) -> list[Shard]:
         stride = shard.rows // count
         runs += [(shard, _slice(shard, run * stride, min(stride, SAMPLE_ROWS))) for run in range(count)]
     return [
-        Shard(index=index, parts=parts, id_type=shard.id_type, stands_for=(total + index) // len(runs))
+        Shard(index=index, parts=parts, stands_for=(total + index) // len(runs))
         for index, (shard, parts) in enumerate(runs)
     ]
 
@@ -105,46 +94,7 @@ def _size_range(content: Content, row_bytes: float) -> tuple[int, int]:
     return math.ceil((16 << 20) / row_bytes), math.ceil((256 << 20) / row_bytes)
 
 
-def _survey(source: Source, data: DataSpec, content: Content, scratch: Location) -> _Survey:
-    where = source.uri
-    if format_of(source.uri) in ("csv", "jsonl"):
-        from wattrun.data.formats.copies import copy_as_parquet
-
-        if not (copy := copy_as_parquet(source, data, content, scratch)):
-            return _Survey(source, 0)
-        source = copy
-    with closing(open_rows(source, scratch.at(source.uri))) as file:
-        if not file.rows:
-            return _Survey(source, 0)
-        columns = choose_columns(file.schema, data, content, where)
-        for name in columns:
-            find_column(name, file.schema.names, where)
-        id_type = file.schema.field(find_column(data.id, file.schema.names, where)).type if data.id else None
-        group_rows = file.starts[1] if len(file.starts) > 1 else file.rows
-        return _Survey(source, file.rows, file.row_bytes, max(group_rows, 1), columns, id_type)
-
-
-def _survey_image(source: Source, data: DataSpec) -> _Survey:
-    if format_of(source.uri) != "image":
-        raise InputError(f"{source.uri} lies among image files. Leave it out with a glob such as **/*.jpg.")
-    if data.id or data.columns not in ([], ["image"]):
-        raise InputError("Image files have no columns, and are known by their names. Remove data.id and data.columns.")
-    return _Survey(source, 1)
-
-
-def _common_id_type(surveys: Sequence[_Survey]) -> Literal["int64", "string"] | None:
-    names = {survey.id_type: survey.source.name for survey in surveys}
-    if len(names) == 1:
-        return None
-    if all(pa.types.is_signed_integer(kind) for kind in names):
-        return "int64"
-    if all(pa.types.is_integer(kind) or is_text(kind) for kind in names):
-        return "string"
-    listed = ", ".join(f"{kind} in {name}" for kind, name in names.items())
-    raise InputError(f"The id column has types that do not mix: {listed}. Write it the same way in every file.")
-
-
-def _deal(surveys: Sequence[_Survey], sizes: Sequence[int]) -> Iterator[list[Part]]:
+def _deal(surveys: Sequence[Survey], sizes: Sequence[int]) -> Iterator[list[Part]]:
     files = iter(surveys)
     file, start = next(files), 0
     for left in sizes:

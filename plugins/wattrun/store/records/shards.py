@@ -1,7 +1,5 @@
 """The units of work, and what came of each."""
 
-from typing import Literal
-
 from wattrun.store.matching import Source
 from wattrun.store.records.base import Record, Value
 from wattrun.store.records.results import ShardResult
@@ -18,8 +16,6 @@ class Part(Value):
 class Shard(Value):
     index: int
     parts: list[Part]
-    id_type: Literal["int64", "string"] | None = None
-    """What ids are converted to, when the run's files hold them in different types."""
     stands_for: int = 0
     """In a sample: how many of the run's rows this shard represents."""
 
@@ -28,11 +24,24 @@ class Shard(Value):
         return sum(part.stop - part.start for part in self.parts)
 
 
+class Copied(Value):
+    """A column that goes from the input to the output."""
+
+    name: str
+    """In the output."""
+    column: str
+    type: str | None = None
+    """What it is converted to, when the run's files hold it in different types."""
+
+
 class Reading(Value):
     """How the rows are read. `plan` settles it once, and the workers obey."""
 
     columns: list[str] = []
     """Those that the model reads, in order."""
+    copied: list[Copied] = []
+    notes: list[str] = []
+    """What was left out as not being data."""
 
 
 class Share(Record):

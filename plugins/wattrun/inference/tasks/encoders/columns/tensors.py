@@ -1,25 +1,24 @@
-"""Columns of numbers, categories or arrays to a model's inputs."""
+"""Cells to tensors."""
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
-from wattrun.data.arrays import is_list, null_rows, to_numpy, whole
-from wattrun.data.columns import is_text, plain
+from wattrun.data.arrays import is_list, to_numpy, whole, without_extension
+from wattrun.data.cells import parse_cells, to_texts
+from wattrun.data.columns import is_text
 from wattrun.errors import InputError
 from wattrun.inference.session import Feeds, Port
 from wattrun.inference.tasks.base import Encoded, Setup, take
-
-_TRUTHS = {"true": 1.0, "false": 0.0}
-_BLANKS = {"", "na", "n/a", "#n/a", "null", "none"}
+from wattrun.inference.tasks.encoders.columns.matching import assign_columns
 
 
 class TensorEncoder:
     def __init__(self, setup: Setup) -> None:
-        self._sources = _assign(setup.inputs, setup.reading.columns, named=bool(setup.data.columns))
+        assigned = setup.resolved.inputs or assign_columns(setup)
+        self._sources = {port: assigned[port.name] for port in setup.inputs}
         self._gaps = setup.data.missing == "nan"
 
     def __call__(self, values: pa.Table) -> Encoded:
@@ -37,7 +36,7 @@ class TensorEncoder:
         return Encoded(feeds, faults, lengths, pads=False)
 
     def _tensor(self, port: Port, names: Sequence[str], values: pa.Table, faults: dict[int, str]) -> np.ndarray:
-        columns = [whole(values[name]) for name in names]
+        columns = [without_extension(whole(values[name])) for name in names]
         if len(columns) == 1 and is_list(columns[0].type):
             return self._arrays(port, names[0], columns[0], faults)
         shape = _row_shape(port, (len(columns),))
@@ -48,28 +47,31 @@ class TensorEncoder:
             )
         if port.dtype.kind == "f" and all(pa.types.is_floating(c.type) and not c.null_count for c in columns):
             matrix = _side_by_side([to_numpy(column) for column in columns], port.dtype)
-            if self._gaps or np.isfinite(matrix).all():
+            if (~np.isinf(matrix) if self._gaps else np.isfinite(matrix)).all():
                 return matrix.reshape(len(values), *shape)
         scalars = [self._scalars(port, name, column, faults) for name, column in zip(names, columns, strict=True)]
         return _side_by_side(scalars, port.dtype).reshape(len(values), *shape)
 
     def _scalars(self, port: Port, name: str, column: pa.Array, faults: dict[int, str]) -> np.ndarray:
         if port.dtype == object:
-            faults.update(dict.fromkeys(null_rows(column), f"{name} is missing"))
-            return to_numpy(column.cast(pa.large_string()))
-        numbers = _numbers(name, column, port.dtype, faults)
+            # CSV cannot tell an empty category from a missing one, so no format does.
+            texts = np.array([text or "" for text in _texts(name, column).to_pylist()], object)
+            _blame(faults, (texts == "") & (not self._gaps), f"{name} is missing")
+            return texts
+        column = _numbers(name, column, port.dtype, faults)
+        numbers, missing = to_numpy(column), to_numpy(column.is_null())
+        missing = missing | (numbers != numbers)
+        with np.errstate(over="ignore", invalid="ignore"):
+            fitted = numbers.astype(port.dtype)
         if port.dtype.kind == "f":
-            with np.errstate(over="ignore"):
-                numbers = numbers.astype(port.dtype, copy=False)
-            if self._gaps or np.isfinite(numbers).all():
-                return numbers
-            wrong, problem = ~np.isfinite(numbers), "is out of range"
+            wrong, problem = np.isinf(fitted), "is out of range"
+            fitted[missing] = np.nan
         else:
-            with np.errstate(invalid="ignore"):
-                wrong, problem = numbers.astype(port.dtype) != numbers, f"does not fit the model's {port.dtype}"
-        for row in np.flatnonzero(wrong).tolist():
-            faults.setdefault(row, f"{name} {'is missing' if np.isnan(numbers[row]) else problem}")
-        return np.where(wrong, 0, numbers).astype(port.dtype)
+            wrong, problem = fitted != numbers, f"does not fit the model's {port.dtype}"
+        if not (self._gaps and port.dtype.kind == "f"):
+            _blame(faults, missing, f"{name} is missing")
+        _blame(faults, wrong & ~missing, f"{name} {problem}")
+        return fitted
 
     def _arrays(self, port: Port, name: str, column: pa.Array, faults: dict[int, str]) -> np.ndarray:
         """A tensor if every row has one shape, else an array of each row's own."""
@@ -97,25 +99,6 @@ class TensorEncoder:
         return rows
 
 
-def _assign(inputs: Sequence[Port], columns: Sequence[str], named: bool) -> dict[Port, Sequence[str]]:
-    """Which columns fill each input: those of the same name, else the next ones in order."""
-    by_name = {plain(name): name for name in columns}
-    if all(plain(port.name) in by_name for port in inputs) and (len(inputs) > 1 or not named):
-        sources = {port: [by_name[plain(port.name)]] for port in inputs}
-        if len(inputs) > 1 or inputs[0].shape[1:] != (len(columns),):
-            return dict(sources)
-    if len(inputs) == 1:
-        return {inputs[0]: columns}
-    widths = [1 if len(columns) == len(inputs) else math.prod(size or 0 for size in port.shape[1:]) for port in inputs]
-    if not named or sum(widths) != len(columns):
-        raise InputError(
-            f"The model takes {', '.join(map(str, inputs))}, and the data has {', '.join(columns[:20])}. "
-            "Name a column after each input, or list the columns in the inputs' order in data.columns."
-        )
-    ends = np.cumsum(widths).tolist()
-    return {port: columns[end - width : end] for port, width, end in zip(inputs, widths, ends, strict=True)}
-
-
 def _row_shape(port: Port, found: tuple[int, ...]) -> tuple[int, ...] | None:
     """The shape in which the model takes a row that has this one, if it does."""
     wanted = port.shape[1:]
@@ -129,28 +112,26 @@ def _row_shape(port: Port, found: tuple[int, ...]) -> tuple[int, ...] | None:
     return fixed if fixed == wanted and math.prod(fixed) == math.prod(found) and same_axes else None
 
 
-def _numbers(name: str, column: pa.Array, dtype: np.dtype, faults: dict[int, str]) -> np.ndarray:
-    """A column as numbers, with NaN where one is missing."""
-    if is_text(column.type):
-        with suppress(pa.ArrowInvalid):
-            column = column.cast(pa.float64() if dtype.kind == "f" else pa.int64())
-    if is_text(column.type):
-        return np.array([_parse(text, name, row, faults) for row, text in enumerate(column.to_pylist())])
-    if pa.types.is_decimal(column.type) or pa.types.is_null(column.type):
-        column = column.cast(pa.float64())
-    numbers = to_numpy(column)
-    if numbers.dtype == object:
+def _numbers(name: str, column: pa.Array, dtype: np.dtype, faults: dict[int, str]) -> pa.Array:
+    """Whole numbers never pass through floats, which would round the large ones."""
+    if is_text(column.type) or pa.types.is_decimal(column.type) or pa.types.is_null(column.type):
+        column, wrong = parse_cells(column.cast(pa.large_string()), None, integers=dtype.kind != "f")
+        faults.update({row: f"{name} {problem}" for row, problem in wrong.items() if row not in faults})
+    if not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type) or column.type == pa.bool_()):
         raise InputError(f"The column {name} holds {column.type}, not numbers. Leave it out of data.columns.")
-    return np.where(to_numpy(column.is_null()), np.nan, numbers) if column.null_count else numbers
+    return column
 
 
-def _parse(text: str | None, name: str, row: int, faults: dict[int, str]) -> float:
-    word = (text or "").strip().lower().replace("\N{MINUS SIGN}", "-")
+def _texts(name: str, column: pa.Array) -> pa.Array:
     try:
-        return math.nan if word in _BLANKS else _TRUTHS[word] if word in _TRUTHS else float(word)
-    except ValueError:
-        faults[row] = f"{name} is {str(text)[:40]!r}, which is not a plain number"
-        return math.nan
+        return to_texts(column)
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
+        raise InputError(f"The column {name} holds {column.type}, not text. Leave it out of data.columns.") from None
+
+
+def _blame(faults: dict[int, str], wrong: np.ndarray, reason: str) -> None:
+    for row in np.flatnonzero(wrong).tolist():
+        faults.setdefault(row, reason)
 
 
 def _side_by_side(columns: Sequence[np.ndarray], dtype: np.dtype) -> np.ndarray:
