@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from tests.support.models import (
@@ -16,10 +15,11 @@ from tests.support.models import (
     write_texts,
 )
 from wattrun.errors import InputError
+from wattrun.inference.graphs.graph import Graph
 from wattrun.inference.precision import variants
 from wattrun.inference.precision.choice import fastest
-from wattrun.inference.precision.convert import to_int8
-from wattrun.inference.precision.quantize import Scheme, quantize_weights
+from wattrun.inference.precision.int8 import int8_graphs
+from wattrun.inference.precision.quantize import quantize_weights
 from wattrun.inference.precision.runnable import Graphs
 
 
@@ -94,7 +94,7 @@ def test_a_conversion_is_made_once_and_again_if_it_is_deleted(texts, monkeypatch
     run = texts(precision="int8")
     first = run.prepare()
     with monkeypatch.context() as patch:
-        patch.delattr(variants, "make_variants")
+        patch.delattr(variants, "Converter")
         assert texts(precision="int8", batch_size=7).run().results[0].precision == "int8"
     Path((Graphs(run.store) / first.variants[0].graph).uri).unlink()
     assert run.prepare() == first
@@ -113,17 +113,30 @@ def test_auto_takes_the_fastest(fp16, tf32, chosen):
 
 def test_no_pair_of_weights_can_saturate_sixteen_bits():
     weights = np.abs(random_weights(0, w=(64, 40))["w"])
-    levels, scales = quantize_weights(weights, Scheme(np.array([]), np.ones(64, "f"), 128))
+    levels, _ = quantize_weights(weights, correlated_tokens())
     assert 255 * levels.astype(int).reshape(32, 2, 40).sum(axis=1).max() <= 32_767
-    assert (np.abs(levels * scales - weights) <= scales * 0.5001).all()
+
+
+def correlated_tokens():
+    return make_features(2000, 8) @ random_weights(1, mix=(8, 64))["mix"] + 0.1 * make_features(2000, 64)[::-1]
+
+
+def test_rounding_that_makes_up_for_its_errors_beats_rounding_to_the_nearest():
+    weights, tokens = random_weights(0, w=(64, 40))["w"], correlated_tokens()
+    levels, scales = quantize_weights(weights, tokens[:1000])
+    ours, nearest = (np.std(tokens[1000:] @ (one * scales - weights)) for one in (levels, np.rint(weights / scales)))
+    assert ours < nearest / 2
 
 
 @pytest.mark.parametrize("signed", [False, True])
-def test_both_int8_graphs_survive_an_outlier_channel_in_a_gemm(tmp_path, signed):
+def test_int8_survives_an_outlier_channel_and_a_row_far_beyond_those_that_calibrated_it(tmp_path, signed):
     weights, features = random_weights(0, w=(48, 64), b=(48,)), make_features(100, 64)
     features[:, 5] *= 1000
+    features[-1] *= 50
     nodes = [node("Gemm", ["x", "w", "b"], ["y"], transB=1)]
     model = save_model(tmp_path, nodes, {"x": (FLOAT, ["n", 64])}, {"y": (FLOAT, ["n", 48])}, weights)
-    graph = to_int8(model, [{"x": row[None]} for row in features[:30]], 1, signed=signed)
-    (found,) = onnxruntime.InferenceSession(graph, providers=["CPUExecutionProvider"]).run(None, {"x": features})
-    np.testing.assert_allclose(found, features @ weights["w"].T + weights["b"], atol=0.08)
+    graph = next(int8_graphs(Graph.load(model, ["y"]), [{"x": row[None]} for row in features[:30]], 1, signed=signed))
+    (found,) = graph.session(["y"]).run({"x": features}, ["y"])
+    exact = features @ weights["w"].T + weights["b"]
+    assert np.median(errors := np.linalg.norm(found - exact, axis=1) / np.linalg.norm(exact, axis=1)) < 0.01
+    assert errors[-1] < 0.02

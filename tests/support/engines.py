@@ -2,7 +2,7 @@
 
 import tempfile
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 
@@ -69,7 +69,9 @@ class Job:
 
     def engine(self, provider=None, prepared=None):
         provider = provider or Provider(2)
-        return closing(Engine(self.workload, provider, prepared or self.prepare(provider.device), Graphs(self.store)))
+        prepared = prepared or self.prepare(provider.device)
+        workload = replace(self.workload, resolved=prepared.resolved)
+        return closing(Engine(workload, provider, prepared, Graphs(self.store)))
 
     def run_shard(self, engine, shard, on_rows=lambda rows: None, upcoming=None):
         places = (Location(str(self.folder / kind / f"{shard.index:06d}.parquet")) for kind in ("output", "rejects"))

@@ -36,14 +36,6 @@ class Hardware:
         return provider_of("gpu" if self.gpus else "cpu", self.threads, len(self.gpus))
 
 
-def preflight(workload: Workload) -> list[str]:
-    from wattrun.inference.preparation import batching_warnings
-
-    model = LoadedModel(workload, Provider(1))
-    model.reader.close()
-    return batching_warnings(model, workload)
-
-
 class Engine:
     """Load it, `propose` a precision, `adopt` the one that stands, then `run` shards one after another."""
 

@@ -95,6 +95,10 @@ class Predictor:
     def batches(self, encoded: Encoded, rows: np.ndarray, budget: Budget) -> list[np.ndarray]:
         return make_batches(encoded if self.constraints.pads else replace(encoded, pads=False), rows, budget)
 
+    def feeds(self, encoded: Encoded, rows: np.ndarray) -> Feeds:
+        fixed = self.constraints.fixed_rows
+        return encoded.feeds(np.resize(rows, fixed) if fixed else rows)
+
     def close(self) -> None:
         self.sessions, self.busy, self._free = [], {}, SimpleQueue()
 
@@ -116,7 +120,7 @@ class Predictor:
 
     def _predict(self, encoded: Encoded, rows: np.ndarray) -> pa.RecordBatch:
         fixed = self.constraints.fixed_rows
-        feeds = encoded.feeds(np.resize(rows, fixed) if fixed else rows)
+        feeds = self.feeds(encoded, rows)
         outputs = self.outputs(feeds)
         for name in self.constraints.unbatched:
             outputs[name] = np.asarray(outputs[name])[None]

@@ -37,7 +37,7 @@ def prepare(
     """
     settings, model = workload.inference, LoadedModel(workload, Provider(os.process_cpu_count() or 1))
     with closing(model.reader), closing(model.predictor):
-        warnings, targets = batching_warnings(model, workload), {}
+        warnings, targets = _batching_warnings(model, workload), {}
         operators = [operator for operator, _ in model.predictor.sessions[0].placement()]
         for target in (provider_of(device, 1) for device in sorted(devices)):
             if operator := target.leaves_to_the_cpu(target.expected_placement(operators)):
@@ -56,10 +56,10 @@ def prepare(
         if variant.precision == settings.precision and variant.check and not variant.check.passes(settings.outliers):
             raise InputError(refusal(variant.precision, variant.check, settings))
     notes = list(dict.fromkeys(note for one in made for note in one.notes))
-    return Preparation(variants=variants, in_sweep=in_sweep, notes=notes, warnings=warnings)
+    return Preparation(variants=variants, in_sweep=in_sweep, resolved=model.resolved, notes=notes, warnings=warnings)
 
 
-def batching_warnings(model: LoadedModel, workload: Workload) -> list[str]:
+def _batching_warnings(model: LoadedModel, workload: Workload) -> list[str]:
     constraints, warnings = model.predictor.constraints, []
     if constraints.alone and sum(shard.stands_for for shard in workload.sample) > 1:
         warnings.append(f"Rows run one at a time, which is slower, because {constraints.alone}.")
@@ -86,7 +86,7 @@ def _variants(
     kept = graphs / f"{digest(model_hash, workload.model, settings, target.device, *data, *code)}.json"
     made = kept.find(Preparation)
     if not (made and all((graphs / variant.graph).exists() for variant in made.variants if variant.graph)):
-        from wattrun.inference.precision.variants import make_variants
+        from wattrun.inference.precision.variants import Converter
 
-        kept.write(made := make_variants(model, target, workload.inference, graphs))
+        kept.write(made := Converter(model, workload, target, shards).convert(graphs))
     return made

@@ -56,7 +56,8 @@ class Provider:
         return other
 
     def load(self, ort: Any, graph: Path | bytes, options: Any, device: int) -> Any:
-        return ort.InferenceSession(graph, options, [Provider.name], enable_fallback=False)
+        slow = ["SkipLayerNormFusion"]  # The CPU's fused kernel takes several times as long as the two that it joins.
+        return ort.InferenceSession(graph, options, [Provider.name], enable_fallback=False, disabled_optimizers=slow)
 
     def failure(self, error: str, summary: str) -> WattrunError | None:
         """What to raise if the device is to blame for this error, and not the row."""
@@ -104,7 +105,6 @@ class Cuda(Provider):
     def load(self, ort: Any, graph: Path | bytes, options: Any, device: int) -> Any:
         if self.name in ort.get_available_providers():
             ort.preload_dlls()
-        options.enable_mem_pattern = False  # It would keep a block of memory for every shape of batch.
         providers = [(self.name, self.settings(device)), Provider.name]
         session = ort.InferenceSession(graph, options, providers, enable_fallback=False)
         if session.get_providers()[0] != self.name:

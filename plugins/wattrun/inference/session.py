@@ -45,6 +45,7 @@ class Session:
         options = ort.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
+        options.enable_mem_pattern = False  # It would plan, and keep, a block of memory for every shape of batch.
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         try:
             self._session = provider.load(ort, graph, options, device)

@@ -10,7 +10,6 @@ from wattrun.energy.recorder import Recorder
 from wattrun.inference.engine import Engine, Hardware, OnRows
 from wattrun.inference.loaded import Workload
 from wattrun.inference.precision.runnable import Graphs
-from wattrun.inference.preparation import prepare
 from wattrun.store.layout import RunFolder
 from wattrun.store.records.plan import Plan, Trial
 from wattrun.store.records.results import PrecisionChoice, ShardResult
@@ -88,13 +87,9 @@ class ShardRunner:
             inference = inference.model_copy(update={"request_rate": inference.request_rate / len(plan.slot_rows)})
         stored = store.model(trial.model_hash)
         model_dir = self._resources.enter_context(local_folder({name: stored / name for name in trial.model_files}))
-        workload = Workload(
-            model_dir, trial.model, inference, plan.experiment.data, plan.reading, plan.sample, stored.at
-        )
-        provider = self._device.provider
-        prepared = getattr(trial, "prepared", None)
-        prepared = prepared or prepare(workload, store, model_hash=trial.model_hash, devices=[provider.device])
-        engine = Engine(workload, provider, prepared, Graphs(store))
+        rows = plan.experiment.data, plan.reading, plan.sample
+        workload = Workload(model_dir, trial.model, inference, *rows, stored.at, trial.prepared.resolved)
+        engine = Engine(workload, self._device.provider, trial.prepared, Graphs(store))
         self._resources.enter_context(closing(engine))
         agreed = self.folder.tuning(next(first.key for first in plan.trials if first.name == trial.name))
         choice = agreed.find(PrecisionChoice) or agreed.write_once(engine.propose())

@@ -81,7 +81,7 @@ class Contest:
             variant = self._variants[precision]
             check = variant.check
             if self._model.provider.offloads and self._checker.rows:
-                found = self._checker.check(self._open(precision), self._settings.tolerance)
+                found = self._checker.check(self._open(precision), self._settings)
                 check = found if check or precision != "fp32" or found.outlier_rows else None
             if check:
                 self._notes.append(f"{_name(variant)}: {describe(check, self._settings)}.")

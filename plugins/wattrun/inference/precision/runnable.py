@@ -7,7 +7,7 @@ from typing import Self
 
 from wattrun.errors import FatalError
 from wattrun.inference.loaded import LoadedModel
-from wattrun.inference.pipeline import EncodedChunk
+from wattrun.inference.pipeline import EncodedChunk, encode
 from wattrun.inference.predictor import Predictor
 from wattrun.inference.session import Session
 from wattrun.inference.tasks.base import Encoder
@@ -56,4 +56,12 @@ class Runnable:
         # Padding changes the last bits of a sum, and rounding to 8 bits can turn that into a visible difference.
         pads = own.constraints.pads and (variant.precision != "int8" or provider.offloads)
         predictor = Predictor(provider, sessions, own.decoder, replace(own.constraints, pads=pads))
-        return cls(model.encoder, predictor, model.first)
+        if (encoder := encoder_of(model, variant)) is model.encoder:
+            return cls(encoder, predictor, model.first)
+        return cls(encoder, predictor, replace(model.first, encoded=encode(encoder, model.first.chunk).encoded))
+
+
+def encoder_of(model: LoadedModel, variant: Variant) -> Encoder:
+    if not (variant.raw_pixels or variant.reduced_jpeg):
+        return model.encoder
+    return model.task.encoder(replace(model.setup, raw_pixels=variant.raw_pixels, reduced_jpeg=variant.reduced_jpeg))

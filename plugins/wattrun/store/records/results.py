@@ -1,9 +1,10 @@
 """How a trial ran, and what came of each shard."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from wattrun.spec.sections.inference import Precision
 from wattrun.store.records.base import Record, Value
+from wattrun.store.records.models import Resolved
 
 Device = Literal["cpu", "gpu"]
 
@@ -14,6 +15,8 @@ class Check(Value):
     rows: int
     worst_error: float | None
     """None if some answer could not be compared."""
+    error: float | None = None
+    """The worst, once the share of rows that may be outliers is set aside."""
     outlier_rows: int
     """Those past the tolerance."""
 
@@ -41,7 +44,8 @@ class Preparation(Record):
     variants: list[Variant] = []
     in_sweep: bool = False
     """Whether a stated precision runs even if it is out of tolerance."""
-    resolved: dict[str, Any] = {}
+    resolved: Resolved | None = None
+    """None in a plan of format 1."""
     notes: list[str] = []
     warnings: list[str] = []
 
