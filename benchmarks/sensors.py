@@ -34,8 +34,8 @@ def crowd(airflow: Airflow, cloud: ComputeEngine, sensors: int, seconds: float) 
     with patch.dict("os.environ", cloud.env):
         for number in range(sensors):
             search = start_search(f"wattrun-crowd{number}", zones=[ZONES[number % len(ZONES)]], boot_timeout="1h")
-            attempts = [attempt.model_dump(mode="json") for attempt in search.attempts]
-            states.append({"request": search.run.request.model_dump(mode="json"), "attempts": attempts})
+            request, ledger = (part.model_dump(mode="json") for part in (search.run.request, search.ledger))
+            states.append({"request": request, "ledger": ledger})
     (airflow.home / "states.json").write_text(json.dumps(states))
     delays = airflow.home / "delays"
     probe = airflow.trigger("probe", file=str(delays))

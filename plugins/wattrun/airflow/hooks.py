@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from wattrun.spec.sections.compute import ComputeSpec
 from wattrun.steps.context import GroupRequest, RunContext
+from wattrun.store.records.groups import Ledger
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class ConnectionCredentials:
         return GoogleBaseHook(self.gcp_conn_id, impersonation_chain=self.impersonation_chain or None).get_credentials()
 
 
-def context_for(request: dict[str, Any]) -> RunContext:
+def context_for(request: dict[str, Any], ledger: dict[str, Any] | None = None) -> RunContext:
     """Takes a request as it travels in XCom."""
     parsed = GroupRequest.model_validate(request)
-    return RunContext(parsed, ConnectionCredentials.of(parsed.compute))
+    return RunContext(parsed, ConnectionCredentials.of(parsed.compute), Ledger.model_validate(ledger or {}))

@@ -17,8 +17,8 @@ from wattrun.errors import describe
 
 if TYPE_CHECKING:
     from wattrun.steps.context import RunContext
-    from wattrun.steps.workers.orders import Progress, Slot
     from wattrun.steps.workers.search import GroupSearch
+    from wattrun.steps.workers.slot import Progress, Slot
     from wattrun.store.records.workers import Order
 
 # Few threads, because each one that is busy in Python delays the triggerer's event loop by a turn of the GIL.
@@ -67,7 +67,7 @@ class _RunTrigger(PollingTrigger):
     def run_context(self) -> RunContext:
         from wattrun.airflow.hooks import context_for
 
-        return context_for(self.state["request"])
+        return context_for(self.state["request"], self.state.get("ledger"))
 
 
 class RoomTrigger(_RunTrigger):
@@ -78,29 +78,37 @@ class RoomTrigger(_RunTrigger):
         return 2 if self.run_context.compute.backend == "local" else 15
 
     def is_due(self) -> bool:
-        from wattrun.steps.workers.search import has_room
+        from wattrun.steps.workers.starting import has_room
 
         return has_room(self.run_context)
 
 
 class GroupTrigger(_RunTrigger):
-    """Fires when the newest of `attempts` is ready, or is not going to be."""
+    """Fires when the search for VMs has a step to take."""
 
     @cached_property
     def search(self) -> GroupSearch:
         from wattrun.steps.workers.search import GroupSearch
-        from wattrun.store.records.groups import Attempt
 
-        return GroupSearch(self.run_context, [Attempt.model_validate(attempt) for attempt in self.state["attempts"]])
+        return GroupSearch(self.run_context, self.run_context.ledger())
 
     @property
     def interval(self) -> float:
         return self.search.poll_seconds
 
     def is_due(self) -> bool:
-        from wattrun.compute.failover import KeepWaiting
+        from wattrun.compute.failover.decision import KeepWaiting
 
         return not isinstance(self.search.look(), KeepWaiting)
+
+
+class OthersSearchTrigger(_RunTrigger):
+    """Fires when the search that another task is making has ended, or at `until`."""
+
+    def is_due(self) -> bool:
+        from wattrun.steps.workers.revival import has_vms_or_never_will
+
+        return time.time() > self.state["until"] or has_vms_or_never_will(self.run_context)
 
 
 class OrderTrigger(_RunTrigger):
@@ -114,7 +122,7 @@ class OrderTrigger(_RunTrigger):
 
     @cached_property
     def slot(self) -> Slot:
-        from wattrun.steps.workers.orders import Slot
+        from wattrun.steps.workers.slot import Slot
 
         return Slot(self.run_context, self.order.slot)
 

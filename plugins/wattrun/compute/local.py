@@ -25,6 +25,8 @@ from wattrun.store.records.base import Record
 from wattrun.store.records.groups import Fault, Group
 
 GRACE_SECONDS = 3
+MARK = "WATTRUN_WORKER"
+"""In a worker's environment, and so in that of whatever it starts."""
 
 
 class _GroupRecord(Record):
@@ -33,7 +35,6 @@ class _GroupRecord(Record):
 
 class _VmRecord(Record):
     rank: int
-    pid: int = 0
 
 
 class LocalBackend:
@@ -43,8 +44,8 @@ class LocalBackend:
 
     def create(self, group: Group, boot: Boot) -> Group | Fault:
         self._record(group, "group").write(_GroupRecord(group=group))
-        for rank in range(group.size):
-            self._start(group, boot, f"{group.name}-{rank}", rank)
+        for number in range(group.size):
+            self._start(group, boot, f"{group.name}-{number}")
         return group
 
     def observe(self, group: Group, ready: frozenset[str] = frozenset()) -> Observation:
@@ -57,13 +58,11 @@ class LocalBackend:
         return Observation(self._record(group, "group").exists(), vms)
 
     def replace(self, group: Group, boot: Boot, lost: str, successor: str) -> None:
-        record = self._record(group, lost).find(_VmRecord)
         self.release(group, [lost])
-        taken = {self._record(group, name).read(_VmRecord).rank for name in self._vms(group)}
-        self._start(group, boot, successor, record.rank if record else min(set(range(group.size)) - taken, default=0))
+        self._start(group, boot, successor)
 
     def release(self, group: Group, vms: list[str]) -> None:
-        processes = [process for name in vms if (process := self._process(group, name))]
+        processes = self._processes(group, vms)
         for name in vms:
             Path(self._record(group, name).uri).unlink(missing_ok=True)
         for stop in (psutil.Process.terminate, psutil.Process.kill):
@@ -77,7 +76,14 @@ class LocalBackend:
 
     def delete(self, group: Group) -> bool:
         folder = self._folder / group.name
-        self.release(group, [log.stem for log in folder.glob("*.log")])
+        self.release(
+            group,
+            [
+                log.stem
+                for log in folder.glob("*.log")
+                if log.with_suffix(".json").exists() or self._is_running(group, log.stem)
+            ],
+        )
         if any(self._is_running(group, log.stem) for log in folder.glob("*.log")):
             return False
         shutil.rmtree(folder, ignore_errors=True)
@@ -89,7 +95,7 @@ class LocalBackend:
         )
         return [record.group for record in records if record]
 
-    def _start(self, group: Group, boot: Boot, name: str, rank: int) -> None:
+    def _start(self, group: Group, boot: Boot, name: str) -> None:
         if not isinstance(boot, WorkerBoot):
             raise InputError("A template or startup script of your own needs the gce backend.")
         record = self._record(group, name)
@@ -98,20 +104,19 @@ class LocalBackend:
         paths = filter(None, [str(self._unpack(boot)), environ.get("PYTHONPATH")])
         command = [sys.executable, "-P", "-m", "wattrun.worker", boot.run_uri, "--vm", name, "--lifeline", record.uri]
         command += ["--group", group.name, "--deadline", str(group.deadline), "--booted", str(time.time())]
-        command += ["--rank", str(rank), "--workers", str(group.size)]
+        command += ["--rank", str(rank := self._free_rank(group))]
         with self._log(group, name).open("ab") as log:
             fcntl.flock(log, fcntl.LOCK_EX)
             record.write(_VmRecord(rank=rank))
             # A session of its own lets the worker outlive the task that started it.
-            process = subprocess.Popen(
+            subprocess.Popen(
                 command,
-                env=environ | {"PYTHONPATH": pathsep.join(paths)},
+                env=environ | {"PYTHONPATH": pathsep.join(paths), MARK: record.uri},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
             )
-        record.write(_VmRecord(rank=rank, pid=process.pid))
 
     def _unpack(self, boot: WorkerBoot) -> Path:
         code = self._folder / "code" / boot.code_hash
@@ -124,13 +129,19 @@ class LocalBackend:
                     Path(draft, "code").rename(code)
         return code
 
-    def _process(self, group: Group, name: str) -> psutil.Process | None:
-        """The worker, if it is visible from here and its pid has not passed to another process."""
-        record = self._record(group, name).find(_VmRecord)
-        with suppress(psutil.Error):
-            if record and record.pid and name in (process := psutil.Process(record.pid)).cmdline():
-                return process
-        return None
+    def _free_rank(self, group: Group) -> int:
+        """The rank decides which of the machine's GPUs a worker takes."""
+        records = (
+            Location(str(file)).find(_VmRecord) for file in self._folder.glob(f"{group.owner}-*/{group.owner}-*.json")
+        )
+        taken = {record.rank for record in records if record}
+        return min(set(range(len(taken) + 1)) - taken)
+
+    def _processes(self, group: Group, vms: list[str]) -> list[psutil.Process]:
+        """The workers and all that they started, as far as they are visible from here."""
+        marks = {self._record(group, name).uri for name in vms}
+        everything = psutil.process_iter(["environ"]) if vms else ()
+        return [process for process in everything if (process.info["environ"] or {}).get(MARK) in marks]
 
     def _is_running(self, group: Group, name: str) -> bool:
         try:

@@ -111,16 +111,24 @@ class RunFolder:
         return self.root / f"slots/{slot:03d}/order.json"
 
     def receipts(self, slot: int) -> Location:
+        """Only format 1 has these."""
         return self.root / f"slots/{slot:03d}/receipts"
 
     def receipt(self, slot: int, trial: str, shard: int) -> Location:
         return self.receipts(slot) / f"{trial}.{shard:06d}.json"
+
+    @property
+    def trials(self) -> Location:
+        return self.root / "trials"
 
     def trial_receipts(self, trial: str) -> Location:
         return self.root / f"trials/{trial}/receipts"
 
     def shard_receipt(self, trial: str, shard: int) -> Location:
         return self.trial_receipts(trial) / f"{shard:06d}.json"
+
+    def finished_shards(self, trial: str) -> set[int]:
+        return {int(name.removesuffix(".json")) for name in self.trial_receipts(trial).names()}
 
     def tuning(self, trial: str) -> Location:
         return self.root / f"trials/{trial}/tuning.json"
@@ -136,6 +144,9 @@ class RunFolder:
 
     def shard_rejects(self, trial: str, shard: int) -> Location:
         return self.rejects(trial) / f"part-{shard:06d}.parquet"
+
+    def receipt_of_rejects(self, trial: str, name: str) -> Location:
+        return self.shard_receipt(trial, int(name.removeprefix("part-").removesuffix(".parquet")))
 
     def orders(self, vm: str) -> Location:
         return self.root / f"orders/{vm}"
@@ -164,8 +175,19 @@ class RunFolder:
     def order(self, vm: str, key: str) -> Location:
         return self.orders(vm) / f"{key}.json"
 
-    def halt(self, group: str) -> Location:
-        return self.root / f"halts/{group}.json"
+    def halt(self, search: int) -> Location:
+        return self.root / f"searches/{search}/halt.json"
+
+    def searcher(self, search: int) -> Location:
+        """Which of several cleared `infer` tasks gets VMs for all."""
+        return self.root / f"searches/{search}/searcher.json"
+
+    def claims(self, search: int, slot: int) -> Location:
+        """The shards of a share that other VMs have taken on."""
+        return self.root / f"searches/{search}/claims/{slot:03d}"
+
+    def trial_failures(self, search: int) -> Location:
+        return self.root / f"searches/{search}/failures"
 
     def samples(self, vm: str) -> Location:
         """A VM's power samples, in immutable segments."""

@@ -1,7 +1,10 @@
 """A worker's life: claim a share of the machine, start the meters, follow orders, and say how it ended."""
 
 import logging
+import math
 import os
+import signal
+import time
 from contextlib import closing
 from dataclasses import dataclass
 from importlib.metadata import distributions
@@ -21,19 +24,27 @@ from wattrun.worker.heartbeat import Heartbeat
 
 log = logging.getLogger("wattrun.worker")
 
+# Time for the heartbeat to say that the worker has stalled, and on what.
+STALL_GRACE_SECONDS = 20
+
 
 @dataclass(frozen=True)
 class WorkerArgs:
     vm: str
-    group: str | None
+    group: str
+    deadline: float
     booted: float
     lifeline: Path | None
     rank: int
-    workers: int
 
 
 def run_worker(folder: RunFolder, args: WorkerArgs) -> bool:
-    with Heartbeat(folder.status(args.vm), args.vm, args.booted, args.lifeline) as heartbeat:
+    def set_alarm(seconds: float) -> None:
+        """The kernel ends the process, even if Python is stuck inside native code and Airflow is down."""
+        signal.alarm(max(1, math.ceil(min(args.deadline - time.time(), seconds + STALL_GRACE_SECONDS))))
+
+    set_alarm(math.inf)
+    with Heartbeat(folder.status(args.vm), args.vm, args.booted, args.lifeline, set_alarm) as heartbeat:
         try:
             _work(folder, args, heartbeat)
         except SystemExit:
@@ -48,12 +59,14 @@ def run_worker(folder: RunFolder, args: WorkerArgs) -> bool:
 
 def _work(folder: RunFolder, args: WorkerArgs, heartbeat: Heartbeat) -> None:
     plan = folder.plan.read(Plan)
-    threads = max(1, usable_cores() // args.workers)
-    ledger = folder.ledger.read(Ledger)
-    group = (ledger.attempt(args.group) if args.group else ledger.attempts[-1]).group
-    folder.vm(args.vm).write(VmRecord.of(args.vm, group, plan.experiment.compute.provisioning, args.booted))
-    gpus = _my_gpus(group, plan.experiment, args)
-    on_vm = plan.experiment.compute.backend == "gce"
+    compute, attempt = plan.experiment.compute, folder.ledger.read(Ledger).attempt(args.group)
+    folder.vm(args.vm).write(VmRecord.of(args.vm, attempt.group, compute.provisioning, args.booted))
+    if not attempt.is_open:
+        log.info("This VM's group has been given up.")
+        return
+    on_vm = compute.backend == "gce"
+    workers = 1 if on_vm else len(plan.slot_rows)
+    threads, gpus = max(1, usable_cores() // workers), _my_gpus(attempt.group, plan.experiment, args.rank, workers)
     # A VM's GPUs draw power whether or not the run uses them.
     meters = open_meters(gpus or (visible_gpus() if on_vm else []), vcpus=threads, whole_machine=on_vm)
     os.environ.update(CUDA_VISIBLE_DEVICES=",".join(gpus), OMP_NUM_THREADS=str(threads))
@@ -64,12 +77,10 @@ def _work(folder: RunFolder, args: WorkerArgs, heartbeat: Heartbeat) -> None:
             from wattrun.worker.shards import ShardRunner
 
         with closing(ShardRunner(folder, plan, args.vm, Hardware(threads, tuple(gpus)), recorder)) as runner:
-            runner.load(plan.trials[0])
-            heartbeat.update(state="ready")
             follow_orders(runner, heartbeat)
 
 
-def _my_gpus(group: Group, experiment: Experiment, args: WorkerArgs) -> list[str]:
+def _my_gpus(group: Group, experiment: Experiment, rank: int, workers: int) -> list[str]:
     compute, device = experiment.compute, experiment.inference.device
     if device == "cpu":
         return []
@@ -82,4 +93,4 @@ def _my_gpus(group: Group, experiment: Experiment, args: WorkerArgs) -> list[str
         return []
     if not gpus:
         raise FatalError("This run needs a GPU, and the NVIDIA driver shows none. Check that the driver is installed.")
-    return gpus[args.rank :: args.workers] or [gpus[args.rank % len(gpus)]]
+    return gpus[rank::workers] or [gpus[rank % len(gpus)]]

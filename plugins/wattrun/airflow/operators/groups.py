@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperatorLink, Context
+from airflow.sdk.exceptions import AirflowSkipException
 
 from wattrun.airflow.hooks import context_for
 from wattrun.airflow.links import GroupLink, VmLogsLink
@@ -13,19 +14,20 @@ from wattrun.airflow.triggers import DeletionTrigger, GroupTrigger, RoomTrigger
 from wattrun.compute import deletion
 from wattrun.compute.backend import CustomBoot
 from wattrun.compute.gce.console import logs_query
+from wattrun.errors import FatalError
 from wattrun.spec.sections.compute import ComputeSpec
 from wattrun.spec.validation import validate
 from wattrun.steps.context import GroupRequest, RunContext
 from wattrun.steps.naming import owner_name
-from wattrun.steps.workers import teardown
+from wattrun.steps.workers import revival, teardown
 from wattrun.steps.workers.search import GroupSearch
-from wattrun.store.records.groups import Attempt, Group
+from wattrun.store.records.groups import Group
 
 ASK_AGAIN_SECONDS = 30
 
 
 class GroupOperator(StepOperator):
-    """A task with links to the group that it works on."""
+    """A task that may have to get VMs, with links to the group that it works on."""
 
     operator_extra_links: Sequence[BaseOperatorLink] = (GroupLink(), VmLogsLink())
     linked_group: tuple[str, Group] | None = None
@@ -34,6 +36,22 @@ class GroupOperator(StepOperator):
         if run.compute.backend == "gce" and run.compute.project:
             self.linked_group = (run.compute.project, group)
             self.log.info("The VMs' logs in Cloud Logging: %s", logs_query(*self.linked_group))
+
+    def start_search(self, request: dict[str, Any]) -> GroupSearch:
+        self.wait_for(room := RoomTrigger(request=request))
+        return GroupSearch.start(room.run_context)
+
+    def finish_search(self, search: GroupSearch) -> list[str]:
+        try:
+            while (vms := search.advance()) is None:
+                self.wait_for(GroupTrigger(**search_state(search)))
+            return vms
+        finally:
+            self.link_to_largest(search)
+
+    def link_to_largest(self, search: GroupSearch) -> None:
+        if search.attempts:
+            self.link_to(search.run, max(reversed(search.attempts), key=lambda attempt: attempt.claimed).group)
 
 
 class _RequestOperator(StepOperator):
@@ -91,15 +109,15 @@ class CreateInstanceGroupOperator(_RequestOperator, GroupOperator):
 
     def step(self, context: Context, state: dict[str, Any]) -> dict[str, Any]:
         request = self.request(context, CustomBoot(template=self.template, startup_script=self.startup_script))
-        room = RoomTrigger(request=request)
-        self.wait_for(room)
-        search = GroupSearch.start(room.run_context)
-        self.link_to(room.run_context, search.attempts[-1].group)
-        return _search_state(request, search)
+        if not request["size"]:
+            raise AirflowSkipException("Nothing is new.")
+        search = self.start_search(request)
+        self.link_to_largest(search)
+        return search_state(search)
 
 
 class InstanceGroupSensor(GroupOperator):
-    """Wait until the VMs are ready, moving on from each zone that cannot supply them.
+    """Wait until the VMs are ready, keeping what each zone supplies and asking the next for the rest.
 
     `group` is the output of CreateInstanceGroupOperator. Returns a `slot`, `vm` and `zone` for each worker.
     """
@@ -111,16 +129,25 @@ class InstanceGroupSensor(GroupOperator):
         self.group = group
 
     def step(self, context: Context, state: dict[str, Any]) -> list[dict[str, Any]]:
-        state = state or self.group
-        run = context_for(state["request"])
-        search = GroupSearch.resume(run, [Attempt.model_validate(attempt) for attempt in state["attempts"]])
-        try:
-            while (vms := search.act(search.look())) is None:
-                self.wait_for(GroupTrigger(**_search_state(state["request"], search)))
-        finally:
-            self.link_to(run, search.attempts[-1].group)
-        slots, zone = range(run.request.size if run.runs_workers else len(vms)), search.attempts[-1].group.zone
-        return [{"slot": slot, "vm": vms[slot % len(vms)], "zone": zone} for slot in slots]
+        run = context_for(self.group["request"], state.get("ledger") or self.group["ledger"])
+        if revival.was_cleared(run, run.ledger()):
+            self._check_work_will_follow(context)
+            search = self.start_search(self.group["request"])
+        else:
+            search = GroupSearch.resume(run)
+        vms = self.finish_search(search)
+        zones = {vm: attempt.group.zone for attempt in search.attempts for vm in attempt.vms}
+        first_vm = {slot: vm for vm, slot in search.ledger.search.orders.items()}
+        slots = range(run.request.size if run.runs_workers else len(vms))
+        return [{"slot": slot, "vm": first_vm.get(slot), "zone": zones.get(first_vm.get(slot, ""))} for slot in slots]
+
+    def _check_work_will_follow(self, context: Context) -> None:
+        users = [task.task_id for task in self.downstream_list if not task.is_teardown]
+        states = context["ti"].get_task_states(self.dag_id, task_ids=users, run_ids=[context["run_id"]])
+        if "skipped" in states.get(context["run_id"], {}).values():
+            raise FatalError(
+                "The tasks that would use the VMs were skipped, and have not been cleared. Clear the whole run."
+            )
 
 
 class DeleteInstanceGroupOperator(_RequestOperator):
@@ -133,6 +160,8 @@ class DeleteInstanceGroupOperator(_RequestOperator):
     def step(self, context: Context, state: dict[str, Any]) -> None:
         request = self.request(context, CustomBoot())
         run, give_up_at = context_for(request), state.get("give_up_at") or time.time() + deletion.PATIENCE_SECONDS
+        if not run.request.size:
+            return
 
         def wait(left: deletion.Left) -> None:
             groups, ask_again_at = [group.model_dump(mode="json") for group in left], time.time() + ASK_AGAIN_SECONDS
@@ -146,5 +175,7 @@ class DeleteInstanceGroupOperator(_RequestOperator):
         self.log.info("Nothing is left.")
 
 
-def _search_state(request: dict[str, Any], search: GroupSearch) -> dict[str, Any]:
-    return {"request": request, "attempts": [attempt.model_dump(mode="json") for attempt in search.attempts]}
+def search_state(search: GroupSearch) -> dict[str, Any]:
+    """A run of workers has its ledger in the store."""
+    ledger = None if search.run.runs_workers else search.ledger.model_dump(mode="json")
+    return {"request": search.run.request.model_dump(mode="json"), "ledger": ledger}

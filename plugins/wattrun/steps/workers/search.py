@@ -1,185 +1,175 @@
-"""Get a group: ask one place after another until its workers are ready. `look` only observes; `act` changes things."""
+"""Get a VM for each slot, from as many zones as it takes. `look` only observes; `act` changes things."""
 
 import logging
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Self
 
 from wattrun.compute.backend import Observation, Vm
-from wattrun.compute.failover import GiveUp, KeepWaiting, MoveTo, Placement, Ready, Step, candidates, next_step
-from wattrun.errors import FatalError, WattrunError, count
+from wattrun.compute.failover.decision import (
+    Ask,
+    Employ,
+    GiveBackAgain,
+    GiveUp,
+    KeepWaiting,
+    Ready,
+    Step,
+    Trim,
+    next_step,
+)
+from wattrun.compute.failover.situation import Situation
+from wattrun.errors import FatalError
 from wattrun.steps.context import RunContext
-from wattrun.steps.workers.orders import give_first_orders
-from wattrun.steps.workers.teardown import delete_groups
-from wattrun.store.records.groups import Attempt, Fault, Group
+from wattrun.steps.workers.budget import places_of
+from wattrun.steps.workers.groups import Groups
+from wattrun.steps.workers.orders import send_first_orders
+from wattrun.steps.workers.starting import begin_search, can_adopt, explain_failure
+from wattrun.store.records.groups import Attempt, Ledger
 from wattrun.store.records.workers import WorkerStatus
 
 log = logging.getLogger(__name__)
 
 
-def has_room(run: RunContext) -> bool:
-    """Whether fewer than `max_groups` other runs of this experiment hold VMs."""
-    request, backend = run.request, run.backend
-    groups = [group for group in backend.groups() if group.experiment == request.experiment]
-    others = [group for group in groups if group.owner != request.owner and group.deadline > time.time()]
-    if len(others) < run.compute.max_groups:
-        return True
-    return len({group.owner for group in others if _holds_vms(backend.observe(group))}) < run.compute.max_groups
-
-
-@dataclass
-class GroupSearch:
-    run: RunContext
-    attempts: list[Attempt]
-    """Those of this search. The ledger also has the attempts of the run's earlier tries."""
-
-    def __post_init__(self) -> None:
-        self._ready: frozenset[str] = frozenset()
-        self._running: list[str] = []
+class GroupSearch(Groups):
+    def __init__(self, run: RunContext, ledger: Ledger) -> None:
+        super().__init__(run, ledger)
+        self._places = [p for p in places_of(run.compute) if ledger.search.machine_type in (None, p.machine_type)]
+        self._seen: dict[str, Observation] = {}
+        self._statuses: dict[str, WorkerStatus] = {}
 
     @classmethod
-    def start(cls, run: RunContext) -> GroupSearch:
-        """Adopt the run's group if it still has a whole one, or else ask for a new one."""
-        search = cls(run, [])
-        earlier = run.attempts()
-        if earlier and _is_whole(earlier[-1], run):
-            log.info("Adopting %s.", earlier[-1].group.name)
-            search.attempts.append(earlier[-1])
-        else:
-            if earlier:
-                delete_groups(run)
-            search._ask(candidates(run.compute)[0])
+    def start(cls, run: RunContext) -> Self:
+        """Adopt the run's groups if they are still whole, or else ask for new ones."""
+        if can_adopt(run):
+            log.info("Adopting the run's VMs.")
+            return cls.resume(run)
+        search = cls(run, begin_search(run))
+        search.budget.check()
+        while isinstance(step := search.look(), Ask):
+            search.act(step)
+            if len(search.attempts) >= run.compute.parallel_zones:
+                break
         return search
 
     @classmethod
-    def resume(cls, run: RunContext, attempts: list[Attempt]) -> GroupSearch:
-        """Carry on from `attempts`, or from the ledger, which is ahead of them if a try was cut short."""
-        noted = run.attempts()
-        names = [attempt.group.name for attempt in noted]
-        search = cls(run, noted[names.index(attempts[0].group.name) :] if noted else attempts)
-        last = search.attempts[-1]
-        if last.outcome == "pending" and not (last.fault or last.group.operation):
-            search._create()  # The try may have ended between writing the attempt down and making it.
+    def resume(cls, run: RunContext) -> Self:
+        search = cls(run, run.ledger())
+        search._check_not_halted()
+        for attempt in search.attempts:
+            if attempt.outcome == "pending" and not (attempt.fault or attempt.vms or attempt.group.operation):
+                search.create(attempt)  # A try may have ended between writing the attempt down and making it.
         return search
 
     @property
-    def poll_seconds(self) -> float:
-        """Quick while a stockout could end the attempt. A long boot or a patient wait can do with fewer calls."""
-        attempt = self.attempts[-1]
-        may_run_dry = len(self._running) < attempt.group.size and not self.run.compute.capacity_wait
-        return 1 if may_run_dry or time.time() < attempt.started + 150 else 5
+    def attempts(self) -> list[Attempt]:
+        return self.ledger.current
 
-    def look(self) -> Step:
-        attempt = self.attempts[-1]
-        seen = Observation(exists=False) if attempt.fault else self.run.backend.observe(attempt.group, self._ready)
-        self._running = [vm.name for vm in seen.vms if vm.state == "running"]
-        if self.run.runs_workers:
-            seen = replace(seen, vms=[self._ask_worker(vm) for vm in seen.vms])
-        ready = self._ready if self.run.runs_workers else frozenset(self._running)
-        return next_step(self.run.compute, self.attempts, seen, ready, time.time())
+    @property
+    def poll_seconds(self) -> float:
+        """Quick while a stockout could show. A long boot or a patient wait can do with fewer calls."""
+        is_pending = any(vm.state == "pending" for seen in self._seen.values() for vm in seen.vms)
+        is_young = any(time.time() < attempt.started + 150 for attempt in self.attempts)
+        return 1 if is_young or (is_pending and not self.run.compute.capacity_wait) else 5
+
+    def advance(self) -> list[str] | None:
+        """Do all that can be done now. Returns the VMs once the search is over."""
+        while not isinstance(step := self.look(), KeepWaiting):
+            if (vms := self.act(step)) is not None:
+                return vms
+        return None
+
+    def look(self, now: float | None = None) -> Step:
+        orders, now = self.ledger.search.orders, now or time.time()
+        if self.ledger.search.settled:
+            return Ready(list(orders))
+        self._seen = {attempt.group.name: self._observe(attempt) for attempt in self.attempts if attempt.is_open}
+        running = frozenset(vm.name for seen in self._seen.values() for vm in seen.vms if vm.state == "running")
+        heard = self._statuses.values()
+        is_late = any(now > one.group.deadline and not orders.keys().isdisjoint(one.vms) for one in self.attempts)
+        situation = Situation(
+            self.run.compute,
+            self._places,
+            self.ledger,
+            now,
+            self._seen,
+            ready=frozenset(s.vm for s in heard if s.state == "ready") if self.run.runs_workers else running,
+            doomed=frozenset(status.vm for status in heard if status.fatal),
+            work_is_over=is_late or any(self._ends_the_work(status) for status in heard if status.vm in orders),
+        )
+        step = next_step(situation)
+        return KeepWaiting() if isinstance(step, Employ) and not self.run.runs_workers else step
 
     def act(self, step: Step) -> list[str] | None:
-        """Carry out what `look` decided. Returns the VMs once they are ready."""
-        if not isinstance(step, KeepWaiting):
-            self.run.record(self.attempts[-1].group, self._running, self.attempts[-1].started)
+        """Carry out what `look` decided. Returns the VMs once the search is over."""
+        if isinstance(step, KeepWaiting):
+            return None
+        self._check_not_halted()
+        self.record_running(self._seen)
         match step:
+            case Ask():
+                self.ask(step)
+            case Trim(group):
+                self.trim(step, self._seen[group])
+            case GiveBackAgain(group):
+                self.give_back(group)
+            case Employ(vms):
+                self._employ(vms)
             case Ready(vms):
                 self._settle(vms)
                 return vms
-            case MoveTo(placement, fault):
-                self._abandon(fault)
-                self._ask(placement)
-            case GiveUp(fault):
-                self._abandon(fault)
-                raise FatalError(_explain(self.attempts))
-            case KeepWaiting():
-                pass
+            case GiveUp():
+                reason = explain_failure(self.ledger, self.run.compute)
+                self._keep_only([])
+                self.run.halt(self.ledger.search.number, reason)
+                raise FatalError(reason)
         return None
 
+    def _ends_the_work(self, status: WorkerStatus) -> bool:
+        """A VM that helps others has finished only when there is nothing left to take."""
+        return status.fatal or (bool(status.finished) and len(self.run.plan.trials) == 1)
+
+    def _observe(self, attempt: Attempt) -> Observation:
+        if attempt.refusal:
+            return Observation(exists=False)
+        booted = frozenset([*self._statuses, *self.ledger.search.orders])
+        seen = self.run.backend.observe(attempt.group, booted)
+        return replace(seen, vms=[self._ask_worker(vm) for vm in seen.vms]) if self.run.runs_workers else seen
+
     def _ask_worker(self, vm: Vm) -> Vm:
-        if vm.state == "pending" or (vm.name in self._ready and vm.state == "running"):
-            return vm
-        status = self.run.folder.status(vm.name).find(WorkerStatus)
-        if status and status.state == "ready":
-            self._ready |= {vm.name}
+        status = None if vm.state == "pending" else self.run.folder.status(vm.name).find(WorkerStatus)
+        if status and status.state != "loading":
+            self._statuses[vm.name] = status
         return replace(vm, boot_failure=status.error) if status and status.error else vm
 
-    def _ask(self, place: Placement) -> None:
-        request, compute, now = self.run.request, self.run.compute, time.time()
-        searching_since = self.attempts[0].started if self.attempts else now
-        group = Group(
-            name=f"{request.prefix}-{len(self.run.attempts() or self.attempts) + 1}",
-            owner=request.owner,
-            experiment=request.experiment,
-            zone=place.zone,
-            machine_type=place.machine_type,
-            size=request.size,
-            deadline=max(now, searching_since + compute.capacity_wait) + compute.max_run_time.total_seconds(),
-        )
-        self.attempts.append(Attempt(group=group, started=now))
-        self.run.note(self.attempts[-1])
-        log.info("Asking for %s.", _wanted(group))
-        self._create()
-
-    def _create(self) -> None:
-        answer = self.run.backend.create(self.attempts[-1].group, self.run.request.boot)
-        self._update(**{"fault" if isinstance(answer, Fault) else "group": answer})
+    def _employ(self, vms: list[str]) -> None:
+        """Orders go out from here, so that no GPU idles until the rest are up and Airflow has started their tasks."""
+        search = self.ledger.search
+        idle = [vm for vm in vms if vm not in search.orders]
+        new = dict(zip(idle, (slot for slot in search.slots if slot not in search.orders.values()), strict=False))
+        send_first_orders(self.run, self.ledger, {slot: vm for vm, slot in new.items()})
+        self.save(self.ledger.with_search(orders=search.orders | new))
 
     def _settle(self, vms: list[str]) -> None:
-        attempt = self.attempts[-1]
-        if len(vms) < attempt.group.size:
-            log.warning("Going ahead with %d of %d VMs.", len(vms), attempt.group.size)
-            seen = self.run.backend.observe(attempt.group, frozenset(vms))
-            self.run.release(attempt.group, [vm.name for vm in seen.vms if vm.name not in vms], self._running)
-        self._update(outcome="ready", ended=attempt.ended or time.time(), vms=vms)
-        if self.run.runs_workers:
-            give_first_orders(self.run, attempt.group, vms)
-        log.info("Ready after %.0f s: %s.", time.time() - attempt.started, ", ".join(vms))
+        if self.ledger.search.settled:
+            return
+        self._employ(vms)
+        spare = [slot for slot in self.ledger.search.slots if slot not in self.ledger.search.orders.values()]
+        if spare:
+            log.warning("Going ahead with %d of %d VMs.", len(vms), len(vms) + len(spare))
+            send_first_orders(self.run, self.ledger, {slot: vms[n % len(vms)] for n, slot in enumerate(spare)})
+        self._keep_only(vms)
+        ready = [attempt.but(outcome="ready", ended=time.time()) for attempt in self.attempts if attempt.is_open]
+        self.save(self.ledger.with_attempts(*ready).with_search(settled=True))
+        log.info("Ready after %.0f s: %s.", time.time() - self.ledger.search.started, ", ".join(vms) or "no VM needed")
 
-    def _abandon(self, fault: Fault) -> None:
-        attempt, deleted = self.attempts[-1], None
-        log.warning("%s: %s: %s", attempt.group.zone, fault.code, fault.message)
-        try:
-            # Left alone, the group would go on asking for VMs, and might win some.
-            self.run.backend.delete(attempt.group)
-            deleted = time.time()
-        except WattrunError as error:
-            log.warning("%s is left for the teardown: %s", attempt.group.name, error)
-        self._update(outcome="failed", ended=time.time(), fault=fault, vms=self._running, deleted=deleted)
+    def _keep_only(self, vms: list[str]) -> None:
+        for attempt in self.attempts:
+            keep, name = [vm for vm in attempt.vms if vm in vms], attempt.group.name
+            if attempt.is_open and len(keep) < attempt.claimed:
+                self.trim(Trim(name, keep), self._seen[name])
+            elif attempt.is_leaving:
+                self.give_back(name)
 
-    def _update(self, **changes: object) -> None:
-        self.attempts[-1] = self.attempts[-1].model_copy(update=changes)
-        self.run.note(self.attempts[-1])
-
-
-def _holds_vms(seen: Observation) -> bool:
-    return seen.exists and not (seen.vms and all(vm.state == "stopped" for vm in seen.vms))
-
-
-def _is_whole(attempt: Attempt, run: RunContext) -> bool:
-    if attempt.deleted or attempt.fault or attempt.group.deadline < time.time():
-        return False
-    if run.folder.halt(attempt.group.name).exists():
-        return False
-    seen = run.backend.observe(attempt.group)
-    return sum(vm.state != "stopped" for vm in seen.vms) == attempt.group.size
-
-
-def _wanted(group: Group) -> str:
-    if group.zone == "local":
-        return count(group.size, "local worker")
-    return f"{group.size} x {group.machine_type} in {group.zone}"
-
-
-def _explain(attempts: list[Attempt]) -> str:
-    faults = [(attempt, attempt.fault) for attempt in attempts if attempt.fault]
-    last, final = faults[-1]
-    types = " or ".join(dict.fromkeys(attempt.group.machine_type for attempt in attempts))
-    wanted = f"{last.group.size} x {types}"
-    lines = [
-        f"No capacity for {wanted}." if final.shortage or final.quota else f"Could not start {wanted}: {final.message}"
-    ]
-    for attempt, fault in faults:
-        cause = f"{fault.code}: {fault.detail}" if fault.detail else fault.code
-        seconds = (attempt.ended or attempt.started) - attempt.started
-        lines.append(f"  {attempt.group.zone:<16} {attempt.group.machine_type}   {cause}   after {seconds:.0f} s")
-    return "\n".join([*lines, *dict.fromkeys(fault.advice for _, fault in faults if fault.advice)])
+    def _check_not_halted(self) -> None:
+        if reason := self.run.why_halted(self.ledger.search.number):
+            raise FatalError(reason)

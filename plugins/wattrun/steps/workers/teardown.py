@@ -25,10 +25,14 @@ def delete_groups(run: RunContext) -> Left:
     """Ask once for the deletion of all that the run created."""
     noted: list[Attempt] | None = None
     with _despite_the_store():
-        noted = [attempt for attempt in run.attempts() if not attempt.gone]
+        ledger = run.ledger()
+        noted = [attempt for attempt in ledger.attempts if not attempt.gone]
+        if ledger.search.number:
+            run.halt(ledger.search.number, "The run's workers were stopped before its work was done.")
     left = ask_to_delete(run.backend, [attempt.group for attempt in noted or []])
     with _despite_the_store():
-        run.note(*(attempt.after_deletion(left.get(attempt.group), time.time()) for attempt in noted or []))
+        if closed := [attempt.after_deletion(left.get(attempt.group), time.time()) for attempt in noted or []]:
+            run.save(run.ledger().with_attempts(*closed))
     # The ledger knows of a group that is too new to be listed; the listing works when the store does not.
     try:
         listed = run.backend.groups(f"{run.request.owner}-")

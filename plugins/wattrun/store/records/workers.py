@@ -17,6 +17,7 @@ class Order(Record):
     slot: int
     vm: str
     group: str = ""
+    search: int = 0
     number: int
     """Counts this slot's orders from 1."""
     issued: float
@@ -39,14 +40,25 @@ class WorkerStatus(Record):
     error: str | None = None
     fatal: bool = False
     """Another VM would fail in the same way."""
-    rows: dict[str, int] = {}
-    """Rows got through so far, over all trials, by order key."""
+    order: Order | None = None
+    """The newest that it has taken up."""
+    share_rows: dict[int, int] = {}
+    """By slot: how far through that share it is, over all trials."""
+    seconds_per_row: float | None = None
+    doing: str | None = None
+    """Such as `shard 3 of trial-1`."""
+    due: float | None = None
+    """Without further progress by then, it has stalled."""
     finished: list[str] = []
     """The keys of finished orders."""
     log: list[str] = []
     """The newest lines of its log."""
     logged: int = 0
     """How many lines it has logged in all."""
+
+    @property
+    def has_stalled(self) -> bool:
+        return self.due is not None and self.at > self.due
 
 
 class Release(Record):
@@ -57,6 +69,20 @@ class Release(Record):
 
 
 class Halt(Record):
-    """Why a group was stopped on purpose. It tells the other slots not to replace their VMs."""
+    """Why a search's VMs were stopped on purpose. It tells the slots not to replace them."""
 
+    reason: str
+
+
+class Claim(Record):
+    """Says who has taken something on, so that others need not. Nothing goes wrong if that one never does it."""
+
+    by: str
+
+
+class TrialFailure(Record):
+    """Why one trial of a sweep was given up."""
+
+    trial: str
+    """The trial's name, which its repeats share."""
     reason: str
