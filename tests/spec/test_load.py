@@ -35,7 +35,7 @@ def test_relative_paths_start_at_the_files_folder(load, tmp_path):
     [
         ("compute:\n  zone: [a]", "reviews.yaml:7: compute.zone is not a setting. Did you mean compute.zones?"),
         ("batch_size: 8", "reviews.yaml:6: batch_size is not a setting. Did you mean inference.batch_size?"),
-        ("inference:\n  precision: fp61", ":7: inference.precision cannot be 'fp61': it should be 'fp32', 'fp16'"),
+        ("inference:\n  precision: fp61", ":7: inference.precision cannot be 'fp61': it should be 'fp32', 'tf32'"),
         ("inference:\n  batch_size: big", "cannot be 'big': it should be 'auto', or it should be a valid integer."),
         ("compute:\n  max_run_time: 90", ":7: compute.max_run_time cannot be '90': write a duration with its unit"),
         ("compute: 4", ":6: compute should be a block of settings"),

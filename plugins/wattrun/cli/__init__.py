@@ -5,6 +5,7 @@ import sys
 import typer
 
 from wattrun.cli.check import check
+from wattrun.cli.clean import clean
 from wattrun.cli.console import messages
 from wattrun.cli.energy import energy
 from wattrun.cli.export import export
@@ -25,6 +26,7 @@ app.command()(export)
 app.command()(energy)
 app.command()(reap)
 app.command()(history)
+app.command()(clean)
 
 
 def main() -> None:

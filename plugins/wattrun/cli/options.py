@@ -19,7 +19,7 @@ Day = Annotated[str | None, typer.Option("--date", metavar="DATE", help="Fills i
 
 
 def experiment_from(file: Path, sets: list[str] | None) -> Experiment:
-    from wattrun.spec.load import load_experiment, with_overrides
+    from wattrun.spec.load import load_experiment
 
     overrides: dict[str, str | None] = {}
     for pair in sets or []:
@@ -28,8 +28,7 @@ def experiment_from(file: Path, sets: list[str] | None) -> Experiment:
             raise InputError(f"--set takes KEY=VALUE, such as batch_size=64, and {pair!r} has no =.")
         is_list = value.startswith("[") and value.endswith("]")
         overrides[name] = None if value in ("", "null") else value[1:-1] if is_list else value
-    experiment = load_experiment(file)
-    return with_overrides(experiment, overrides, Path.cwd()) if overrides else experiment
+    return load_experiment(file, overrides)
 
 
 def date_from(text: str | None) -> dt.date:

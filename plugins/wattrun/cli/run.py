@@ -49,7 +49,7 @@ def run(
 
 
 def run_in_terminal(experiment: Experiment, run_id: str, day: dt.date) -> Summary:
-    from wattrun.steps.driver import run_experiment
+    from wattrun.steps.experiment import run_experiment
 
     logging.getLogger("wattrun").addHandler(_AboveTheBar())
     logging.getLogger("wattrun").setLevel(logging.INFO)

@@ -39,7 +39,8 @@ def json_schemas() -> dict[str, dict[str, Any]]:
 
 def short_name(dotted: str) -> str:
     """`compute.size` is `size`; `data.uri` is `data_uri`, since `uri` alone would not do."""
-    return dotted.replace(".", "_") if dotted.endswith(".uri") else dotted.rpartition(".")[2]
+    word = dotted.rpartition(".")[2]
+    return dotted.replace(".", "_") if word == "uri" or word in Experiment.model_fields else word
 
 
 def full_name(name: str) -> str:

@@ -52,7 +52,8 @@ def _sentence(name: str, problems: list[ErrorDetails]) -> str:
     if kind == "value_error" and isinstance(given, dict):
         return f"{wanted}."
     choices = re.findall(r"'([^']+)'", wanted) if kind == "literal_error" else []
-    return f"{name} cannot be {given!r:.80}: {wanted}.{near_miss(str(given), choices)}"
+    shown = re.sub(r"//[^/]*@", "//***@", repr(given))  # An address may hold a password, and this goes to logs.
+    return f"{name} cannot be {shown:.80}: {wanted}.{near_miss(str(given), choices)}"
 
 
 def _wanted(problem: ErrorDetails) -> str:

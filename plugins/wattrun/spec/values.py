@@ -37,15 +37,15 @@ class Section(BaseModel):
     use: ClassVar[Use] = Use()
 
 
-def parse_duration(value: object) -> dt.timedelta:
+def parse_duration(value: object, longest_days: int = 120) -> dt.timedelta:
     if isinstance(value, dt.timedelta):
         return value
     text = str(value).strip().lower()
     if text != "0" and (not text or _AMOUNT.sub("", text)):
         raise ValueError("write a duration with its unit, such as 90s, 45m or 1h30m")
     seconds = sum(float(amount) * _SECONDS[unit[0]] for amount, unit in _AMOUNT.findall(text))
-    if seconds > 120 * _SECONDS["d"]:
-        raise ValueError("the longest duration is 120d")
+    if seconds > longest_days * _SECONDS["d"]:
+        raise ValueError(f"the longest duration is {longest_days}d")
     return dt.timedelta(seconds=round(seconds))
 
 
@@ -71,6 +71,10 @@ def parse_date(value: object) -> dt.date:
     if first.date() != second.date():
         raise ValueError("that could mean more than one day; write it as YYYY-MM-DD")
     return first.date()
+
+
+def for_date(uri: str, date: dt.date) -> str:
+    return uri.replace("{date}", str(date))
 
 
 def yesterday() -> dt.date:
@@ -101,7 +105,7 @@ Several = Annotated[list[T], BeforeValidator(_split)]
 Date = Annotated[dt.date, BeforeValidator(parse_date)]
 Duration = Annotated[
     dt.timedelta,
-    BeforeValidator(parse_duration),
+    BeforeValidator(lambda value: parse_duration(value)),
     PlainSerializer(format_duration, when_used="json"),
     WithJsonSchema({"type": "string"}),
 ]

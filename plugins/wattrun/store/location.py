@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -73,7 +74,7 @@ class Location:
     def exists(self) -> bool:
         return bool(self.fs.exists(self.uri))
 
-    def check_reachable(self) -> None:
+    def check_reachable(self, setting: str = "store") -> None:
         """Raise unless this is a folder that could be written, or lies in a bucket that can be listed."""
         if self.is_local:
             nearest = next(path for path in (Path(self.uri), *Path(self.uri).parents) if path.exists())
@@ -85,7 +86,7 @@ class Location:
                 # Asking about the bucket itself would need a permission that the object roles lack.
                 self.fs.call("GET", "b/{}/o", bucket, maxResults=1)
             except FileNotFoundError:
-                raise InputError(f"There is no bucket named {bucket}. Create it, or change store.") from None
+                raise InputError(f"There is no bucket named {bucket}. Create it, or change {setting}.") from None
 
     def names(self) -> list[str]:
         """The names of the finished files and the folders directly inside, sorted."""
@@ -161,6 +162,37 @@ class Location:
     def copy_from(self, source: Location) -> None:
         with source.open() as reader, self.writing() as writer:
             shutil.copyfileobj(reader, writer, 8 << 20)
+
+    def clone_from(self, source: Location) -> None:
+        """As `copy_from`, but within Cloud Storage the bytes never pass through this machine."""
+        if self.is_local or source.is_local:
+            self.copy_from(source)
+        else:
+            self.fs.cp_file(source.uri, self.uri)
+
+    def move_to(self, target: Location) -> None:
+        if self.is_local:
+            Path(self.uri).replace(target.uri)
+        else:
+            target.clone_from(self)
+            self.remove()
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            self.fs.rm_file(self.uri)
+
+    def remove_all(self) -> None:
+        """This file, or this folder and all that is in it."""
+        if self.is_local and Path(self.uri).is_dir():
+            shutil.rmtree(self.uri)
+            return
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(Location.remove, self.files()))
+
+    def files(self) -> dict[Location, dict[str, Any]]:
+        """This file, or every file below this folder, with fsspec's details."""
+        scheme = "" if self.is_local else "gs://"
+        return {self.at(scheme + path): info for path, info in self.fs.find(self.uri, detail=True).items()}
 
     def remove_drafts(self) -> None:
         """Clear this folder of what killed writers left half-written."""

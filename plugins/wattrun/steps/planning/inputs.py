@@ -4,27 +4,28 @@ import datetime as dt
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from importlib.metadata import distributions
+from pathlib import PurePosixPath
 
 from wattrun.compute.cores import usable_cores
-from wattrun.data import cut_shards, find_sources, sample_shards
+from wattrun.data import cut_shards, find_sources
 from wattrun.energy.meters import visible_gpus
 from wattrun.errors import InputError, WattrunError, count
-from wattrun.inference.loaded import Workload
-from wattrun.inference.preparation import prepare
 from wattrun.inference.tasks import task_of
-from wattrun.models.files import fetch_model
+from wattrun.inference.tasks.encoders.columns import model_needs
+from wattrun.quality.grading import EXPECTED, GROUP
+from wattrun.report.mlflow import check_installed
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.machines import gpus_of
-from wattrun.spec.sections.compute import ComputeSpec
-from wattrun.spec.sweep import combinations
+from wattrun.spec.machines import gpus_of, refuse_unsupported_gpus
+from wattrun.spec.sweep import by_machine
+from wattrun.spec.values import for_date
+from wattrun.steps.planning.trials import fetched_models, plan_trials
+from wattrun.steps.workers.budget import check_budget
 from wattrun.store.layout import Store
 from wattrun.store.location import Location
 from wattrun.store.matching import Source
+from wattrun.store.publishing import check_destination
 from wattrun.store.records.plan import Trial
-from wattrun.store.records.results import Device
 from wattrun.store.records.shards import Reading, Shard
-from wattrun.store.staging import local_folder, stage_files
 
 _ANY_DATE = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 
@@ -40,6 +41,7 @@ class Inputs:
     shards: list[Shard] = field(default_factory=list)
     reading: Reading = field(default_factory=Reading)
     workers: int = 0
+    model_bytes: int = 0
     warnings: list[str] = field(default_factory=list)
 
     def describe(self) -> str:
@@ -57,23 +59,36 @@ def gather_inputs(experiment: Experiment, date: dt.date, store: Store) -> Inputs
 
         find = partial(find_logs, stated=Stated.in_settings(experiment.energy))
         return Inputs(_for_date(find, store.root.at(experiment.input_uri), date, "logs"))
-    _check_device(experiment)
+    machines = by_machine(experiment)
+    for machine in machines:
+        _check_machine(machine)
+    _check_destinations(experiment, date, store)
     content = task_of(model).reads
     sources = _for_date(lambda uri: find_sources(data, content, uri), store.root.at(data.uri), date, "data.uri")
-    workers, warnings = compute.size, []
+    workers, warnings = max(machine.compute.size for machine in machines), []
     if compute.backend == "local" and workers > usable_cores():
         workers = usable_cores()
         warnings.append(f"compute.size is {compute.size}, but this machine has cores for only {workers} workers.")
-    shards, reading = cut_shards(sources, data, content, workers, store.staged_data)
-    if not shards:
-        problem = NoDataError if "{date}" in data.uri else InputError
-        raise problem(f"The files at {data.uri.replace('{date}', str(date))} have no rows.")
-    trials, notes = _trials(experiment, reading, shards, store)
-    return Inputs(sources, trials, shards, reading, min(workers, len(shards)), list(dict.fromkeys(warnings + notes)))
+    with fetched_models(experiment, store) as models:
+        needs = (
+            model_needs([(one.folder, spec) for spec, one in models.items()], data) if content == "numbers" else None
+        )
+        evaluate, whole_files = experiment.evaluate, experiment.output.incremental
+        also = {EXPECTED: evaluate.label} | ({GROUP: evaluate.group} if evaluate.group else {}) if evaluate else {}
+        shards, reading = cut_shards(
+            sources, data, content, workers, store.staged_data, needs=needs, also=also, whole_files=whole_files
+        )
+        if not shards:
+            problem = NoDataError if "{date}" in data.uri else InputError
+            raise problem(f"The files at {for_date(data.uri, date)} have no rows.")
+        trials = plan_trials(experiment, models, reading, shards, store)
+    warnings += [*reading.notes, *(warning for trial in trials for warning in trial.prepared.warnings)]
+    model_bytes = sum({one.files.hash: one.size for one in models.values()}.values())
+    return Inputs(sources, trials, shards, reading, min(workers, len(shards)), model_bytes, [*dict.fromkeys(warnings)])
 
 
 def _for_date(find: Callable[[Location], list[Source]], pattern: Location, date: dt.date, setting: str) -> list[Source]:
-    dated = pattern.at(pattern.uri.replace("{date}", str(date)))
+    dated = pattern.at(for_date(pattern.uri, date))
     if sources := find(dated):
         return sources
     if dated == pattern:
@@ -83,8 +98,21 @@ def _for_date(find: Callable[[Location], list[Source]], pattern: Location, date:
     raise InputError(f"{setting}: no files match {pattern.uri}, for {date} or any other date. Check the path.")
 
 
-def _check_device(experiment: Experiment) -> None:
+def _check_destinations(experiment: Experiment, date: dt.date, store: Store) -> None:
+    if experiment.track.mlflow:
+        check_installed()
+    if experiment.output.uri:
+        destination = store.root.at(for_date(experiment.output.uri, date))
+        source = for_date(experiment.input_uri, date)
+        if any(map(PurePosixPath(destination.uri, "wattrun-0.parquet").full_match, [source, f"{source}/**"])):
+            raise InputError("output.uri lies within data.uri, so each run would read the last one's rows. Move it.")
+        check_destination(destination)
+
+
+def _check_machine(experiment: Experiment) -> None:
     compute = experiment.compute
+    refuse_unsupported_gpus(compute)
+    check_budget(experiment)
     if experiment.inference.device != "gpu":
         return
     if compute.backend == "local" and not visible_gpus():
@@ -92,53 +120,3 @@ def _check_device(experiment: Experiment) -> None:
     for machine_type in compute.machine_types if compute.backend == "gce" else []:
         if gpus_of(machine_type, compute) is None:
             raise InputError(f"inference.device is gpu, but {machine_type} in compute.machine_types has no GPU.")
-
-
-def _trials(
-    experiment: Experiment, reading: Reading, shards: list[Shard], store: Store
-) -> tuple[list[Trial], list[str]]:
-    assert experiment.data
-    trials, warnings, sample = [], [], sample_shards(shards)
-    combined = combinations(experiment)
-    companions = task_of(combined[0].model).model_files
-    models = {
-        spec: fetch_model(spec, companions, store.root.at, exports=store.exports)
-        for spec in dict.fromkeys(one.model for one in combined)
-    }
-    for number, one in enumerate(combined, 1):
-        model = models[one.model]
-        staged = stage_files(model.files, store.model(model.hash))
-        with local_folder(staged if store.root.is_local else model.files) as folder:
-            workload = Workload(folder, one.model, one.inference, experiment.data, reading, sample, store.root.at)
-            devices = _devices(experiment.compute, one.inference.device)
-            prepared = prepare(
-                workload, store, model_hash=model.hash, devices=devices, in_sweep=len(combined) > 1, shards=shards
-            )
-        warnings += prepared.warnings
-        trial = Trial(
-            name=one.name,
-            key=f"trial-{number}",
-            params=one.params,
-            model=one.model,
-            inference=one.inference,
-            model_hash=model.hash,
-            model_files=sorted(model.files),
-            prepared=prepared,
-        )
-        trials.append(trial)
-    # Repeats take turns, so that drift in the machine does not favour one trial.
-    repeats = [
-        trial.model_copy(update={"key": f"{trial.key}-repeat-{repeat}", "repeat": repeat})
-        for repeat in range(2, experiment.repeats + 1)
-        for trial in trials
-    ]
-    return trials + repeats, warnings
-
-
-def _devices(compute: ComputeSpec, asked: str) -> set[Device]:
-    """The kinds of device that the workers may run the model on."""
-    if asked != "auto":
-        return {"gpu" if asked == "gpu" else "cpu"}
-    if compute.backend == "local":
-        return {"gpu" if any(distributions(name="onnxruntime-gpu")) and visible_gpus() else "cpu"}
-    return {"gpu" if gpus_of(machine_type, compute) else "cpu" for machine_type in compute.machine_types}

@@ -3,18 +3,15 @@
 import datetime as dt
 import logging
 import time
-from itertools import chain
+from itertools import zip_longest
 from typing import Literal
 
-from wattrun.errors import count, describe
-from wattrun.report.render import render_report
+from wattrun.errors import InputError, count, describe
 from wattrun.spec.experiment import Experiment
 from wattrun.steps.context import RunContext
-from wattrun.steps.folders import RunFolders
-from wattrun.steps.planning.shares import read_receipts
-from wattrun.steps.summary.audit import audit_rows
-from wattrun.steps.summary.billing import billed_vms
-from wattrun.steps.summary.trials import best_trials, summarize_trial
+from wattrun.steps.folders import RunFolders, machine_folders
+from wattrun.steps.summary.delivery import deliver_rows, store_summary
+from wattrun.steps.summary.machines import machine_outcome, with_totals
 from wattrun.store.layout import RunFolder
 from wattrun.store.location import Credentials
 from wattrun.store.records.accounts import EnergyAccount
@@ -28,17 +25,27 @@ log = logging.getLogger(__name__)
 Ending = Literal["failed", "skipped"]
 
 
-def finish_run(run: RunContext, error: str | None) -> Summary:
-    """`error` is what went wrong in the earlier steps, if anything did."""
-    folder = run.folder
-    plan = folder.plan.read(Plan)
-    blank = _blank(plan.experiment, plan.run_id, plan.date, plan.planned_at, "success", None)
-    summary, timelines = (
-        (_over_logs(blank, plan, folder), []) if plan.experiment.logs else _over_trials(blank, plan, run)
-    )
-    if problem := error or summary.error:
-        summary = summary.but(status="failed", error=problem, best={})
-    return _publish(summary, timelines, folder)
+def finish_run(run: RunContext, *errors: str | None) -> Summary:
+    """`errors` says for each machine what went wrong in the earlier steps, if anything did."""
+    plan, folder, timelines = run.plan, run.folder, list[VmTimeline]()
+    experiment = plan.comparison or plan.experiment
+    summary = _blank(experiment, plan.run_id, plan.date, plan.planned_at, "success", None)
+    if not experiment.logs:
+        summary, timelines = _over_trials(summary, plan, folder, errors)
+        return store_summary(summary, timelines, folder, experiment)
+    try:
+        return store_summary(_over_logs(summary, plan, folder), [], folder, experiment)
+    except InputError as error:
+        store_summary(summary.but(status="failed", error=str(error)), [], folder, experiment)
+        raise
+
+
+def close_abandoned(run: RunContext) -> None:
+    """What a try spent stays in the history, also when the run starts afresh without having summed it up."""
+    summary = run.folder.summary.find(Summary)
+    ended = summary.finished.timestamp() if summary else 0
+    if any(attempt.started > ended for attempt in run.attempts()):
+        finish_run(run, "The run was started afresh before this try had ended.")
 
 
 def finish_unplanned(
@@ -53,53 +60,66 @@ def finish_unplanned(
     """Sum up a run without its plan. The store may be the trouble, so failing to store this is no error."""
     summary = _blank(experiment, run_id, date, time.time(), status, error)
     try:
-        return _publish(summary, [], RunFolders(experiment, key, credentials).fresh())
+        return store_summary(summary, [], RunFolders(experiment, key, credentials).fresh(), experiment)
     except Exception as problem:
         log.warning("The summary could not be stored: %s", describe(problem))
         return summary
 
 
-def _over_trials(blank: Summary, plan: Plan, run: RunContext) -> tuple[Summary, list[VmTimeline]]:
-    from wattrun.energy.accounting.accounts import account
-
-    folder, attempts = run.folder, run.attempts()
-    receipts = read_receipts(folder, plan)
-    accounts = account(plan.experiment, billed_vms(folder), [*chain(*receipts.values())], folder.samples)
-    trials = [
-        summarize_trial([one for one in plan.trials if one.name == name], receipts, accounts.trials, folder)
-        for name in dict.fromkeys(trial.name for trial in plan.trials)
-    ]
-    for trial in plan.trials:
-        folder.outputs(trial.key).remove_drafts()
-    summary = blank.but(
-        status="partial" if any(trial.rejected_rows for trial in trials) else "success",
-        error=audit_rows(plan, receipts, folder),
+def _over_trials(
+    summary: Summary, plan: Plan, first: RunFolder, errors: tuple[str | None, ...]
+) -> tuple[Summary, list[VmTimeline]]:
+    experiment = plan.comparison or plan.experiment
+    outcomes = [machine_outcome(*pair) for pair in zip_longest(machine_folders(first, experiment), errors)]
+    finished = [trial for outcome in outcomes for trial in outcome.trials]
+    trials = [one.summary for one in finished]
+    faults = [outcome.fault for outcome in outcomes if outcome.fault]
+    if not faults and all(trial.error for trial in trials):
+        faults = [f"{trial.name}: {trial.error}" for trial in trials]
+    # From the records, so that summing up again changes nothing.
+    ended = max((vm.end for outcome in outcomes for vm in outcome.vms), default=0)
+    attempts = [attempt for outcome in outcomes for attempt in outcome.attempts]
+    ended = max([ended, *(attempt.ended or attempt.started for attempt in attempts)])
+    summary = summary.but(
+        status="partial" if any(trial.rejected_rows or trial.error for trial in trials) else "success",
+        finished=_moment(ended) if ended else _first_finish(first),
         trials=trials,
-        best=best_trials(trials),
-        energy=accounts.energy,
-        cost_usd=accounts.cost_usd,
-        co2e_grams=accounts.co2e_grams,
-        footprint=accounts.footprint,
-        attempts=[_attempt(attempt) for attempt in attempts],
-        warnings=plan.warnings + accounts.warnings,
+        machines=[outcome.summary for outcome in outcomes] if plan.comparison else [],
+        attempts=[*map(_attempt, attempts)],
+        warnings=plan.warnings,
     )
-    return summary, accounts.timelines
+    summary = with_totals(summary, outcomes)
+    if faults:
+        summary = summary.but(status="failed", error="\n".join(dict.fromkeys(faults)))
+    else:
+        if trials[1:] or experiment.evaluate or experiment.choose.require:
+            from wattrun.steps.summary.judging import judge
+
+            summary = judge(summary, experiment, finished)
+        summary = deliver_rows(summary, experiment, plan, first)
+    return summary, [timeline for outcome in outcomes for timeline in outcome.accounts.timelines]
 
 
-def _over_logs(blank: Summary, plan: Plan, folder: RunFolder) -> Summary:
+def _over_logs(summary: Summary, plan: Plan, folder: RunFolder) -> Summary:
     from wattrun.energy.logs import summarize_logs
 
     totals = summarize_logs(plan.experiment, [folder.root.at(source.uri) for source in plan.logs], plan.date.year)
     nothing_read = "\n".join([f"None of {count(len(plan.logs), 'log')} could be read.", *totals.unreadable[:10]])
-    return blank.but(
-        status="partial" if totals.unreadable else "success",
+    return summary.but(
+        status="failed" if not totals.logs else "partial" if totals.unreadable else "success",
         error=None if totals.logs else nothing_read,
+        finished=_first_finish(folder),
         logs=totals.logs,
         energy=totals.energy,
         co2e_grams=totals.co2e_grams,
         footprint=totals.footprint,
         warnings=totals.unreadable + totals.warnings,
     )
+
+
+def _first_finish(folder: RunFolder) -> dt.datetime:
+    earlier = folder.summary.find(Summary)
+    return earlier.finished if earlier and earlier.status != "failed" else _moment(time.time())
 
 
 def _attempt(attempt: Attempt) -> AttemptSummary:
@@ -120,8 +140,8 @@ def _blank(
         experiment=experiment.name,
         run_id=run_id,
         date=date,
-        started=dt.datetime.fromtimestamp(started, dt.UTC),
-        finished=dt.datetime.now(dt.UTC),
+        started=_moment(started),
+        finished=_moment(started),
         settings=experiment.model_dump(mode="json"),
         status=status,
         error=error,
@@ -129,9 +149,5 @@ def _blank(
     )
 
 
-def _publish(summary: Summary, timelines: list[VmTimeline], folder: RunFolder) -> Summary:
-    summary = summary.but(summary_uri=folder.summary.uri, report_uri=folder.report.uri)
-    folder.report.write_bytes(render_report(summary, timelines).encode(), "text/html; charset=utf-8")
-    (folder.store.history(summary.experiment) / f"{folder.root.parent.name}.{folder.root.name}.json").write(summary)
-    folder.summary.write(summary)
-    return summary
+def _moment(seconds: float) -> dt.datetime:
+    return dt.datetime.fromtimestamp(seconds, dt.UTC)

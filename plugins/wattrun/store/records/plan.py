@@ -12,6 +12,19 @@ from wattrun.store.records.results import Preparation
 from wattrun.store.records.shards import Reading, Shard
 
 
+class Grading(Value):
+    """How a trial's output is scored against the labels."""
+
+    metric: str
+    answer: str
+    """The output column that is judged."""
+    classes: list[str] = []
+    truths: dict[str, int] = {}
+    """The class that each label stands for, by the label's text. Empty where labels are numbers."""
+    winner: str | None = None
+    """For two classes: the column that names the class whose probability `answer` is."""
+
+
 class Trial(Value):
     """One pass over the data with one combination of settings."""
 
@@ -26,10 +39,36 @@ class Trial(Value):
     model_hash: str
     model_files: list[str]
     prepared: Preparation = Preparation()
+    grading: Grading | None = None
+
+
+class Reuse(Value):
+    """What an incremental run took over from the last green one."""
+
+    key: str
+    """Stands for the model and settings."""
+    rows: int
+    rejected_rows: int
+
+
+class FileShards(Value):
+    source: Source
+    rows: int
+    shards: list[int]
+
+
+class FileIndex(Record):
+    """Which of a run's output files hold each input file's rows."""
+
+    folder: str
+    trial: str
+    files: list[FileShards]
 
 
 class Plan(Record):
     experiment: Experiment
+    comparison: Experiment | None = None
+    """The whole experiment, when it compares machines and `experiment` is one machine's part of it."""
     run_id: str
     date: dt.date
     planned_at: float
@@ -37,6 +76,8 @@ class Plan(Record):
     trials: list[Trial] = []
     reading: Reading = Reading()
     shards: int = 0
+    """With those that were reused."""
+    reuse: Reuse | None = None
     slot_rows: list[int] = []
     """The rows of each slot's share, in one trial."""
     sample: list[Shard] = []

@@ -8,7 +8,7 @@ from wattrun.store.records.base import Record, Value
 from wattrun.store.records.logs import LogSummary
 
 Status = Literal["success", "partial", "failed", "skipped"]
-"""`partial`: finished, with rejected rows within the allowance, or with logs that could not be read."""
+"""`partial`: finished, with rejected rows within the allowance, a failed trial in a sweep, or unreadable logs."""
 
 
 class Spread(Value):
@@ -113,6 +113,17 @@ class EarlierTry(Value):
     summary_uri: str | None
 
 
+class MachineSummary(Value):
+    """The whole job on one of the machines that are compared, boot included."""
+
+    trials: list[str]
+    machine_type: str | None
+    error: str | None
+    seconds: float | None
+    joules: float | None
+    cost_usd: float | None
+
+
 class AttemptSummary(Value):
     zone: str
     machine_type: str
@@ -145,6 +156,7 @@ class Summary(Record):
     co2e_grams: float | None = None
     footprint: Footprint | None = None
     """How cost and carbon were worked out, or why they are unknown."""
+    machines: list[MachineSummary] = []
     attempts: list[AttemptSummary] = []
     earlier_tries: list[EarlierTry] = []
     logs: list[LogSummary] = []

@@ -1,0 +1,1 @@
+"""How good each trial's answers are, and which trial to choose."""
