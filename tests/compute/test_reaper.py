@@ -51,6 +51,13 @@ def test_one_group_that_will_not_go_is_reported_after_the_rest_have_gone(cloud, 
     assert [name for name in cloud.left() if name.startswith("group/")] == [litter[0], "group/wattrun-demo-0a1b-1"]
 
 
+def test_a_zone_that_is_down_holds_up_only_its_own_group(cloud, litter, monkeypatch):
+    monkeypatch.setattr("wattrun.compute.gce.api.RETRY_SECONDS", 0)
+    cloud.cut_off(ZONE_A)
+    assert "wattrun-demo-0a1b-1: Compute Engine failed to answer" in str(reap().exception)
+    assert [name for name in cloud.left() if name.endswith(("0a1b-2", "0a1b-3"))] == []
+
+
 def test_the_operator_finds_its_projects_in_experiment_files_despite_a_broken_one(cloud, litter, tmp_path):
     from wattrun.airflow.reaper import ReapOperator
 

@@ -76,9 +76,10 @@ def test_spot_stops_and_has_no_time_limit(cloud):
     }
 
 
-@pytest.mark.parametrize(("run_time", "seconds"), [("30m", 1800), ("3h", 3600), ("1m", 600)])
-def test_flex_start_runs_for_at_least_ten_minutes_and_no_longer_than_the_time_left(cloud, run_time, seconds):
-    made = properties_for(cloud, provisioning="flex-start", max_run_time=run_time)
+@pytest.mark.parametrize(("left", "seconds"), [(60, 600), (1200, 1200), (9000, 9000), (8 * 86400, 7 * 86400)])
+def test_flex_start_runs_for_the_time_left_within_googles_bounds(cloud, left, seconds):
+    group = make_group(deadline=time.time() + left)
+    made = properties_for(cloud, group=group, provisioning="flex-start", max_run_time="30m")
     assert int(made["scheduling"]["maxRunDuration"]["seconds"]) == pytest.approx(seconds, abs=10)
 
 

@@ -1,14 +1,14 @@
 """Where Google's documents say that a plain approach goes wrong."""
 
-
 import pytest
 
 from tests.support.compute_standin.errors import quota, stockout
 from tests.support.groups import IDLE, ZONE_A, ZONE_B, ZONE_EU, gce_backend, gce_spec, make_group, running_group
 from tests.support.waiting import wait_until
 from wattrun.compute.gce import api, watch
+from wattrun.compute.gce.backend import GceBackend
 from wattrun.errors import InputError, WattrunError
-from wattrun.spec.machines import refuse_unsupported_gpus
+from wattrun.spec.machines import refuse_unsupported_gpus, with_disk_for
 
 
 @pytest.fixture
@@ -129,6 +129,13 @@ def test_flex_start_vms_beyond_the_quota_are_not_taken_for_a_queue(cloud):
 def disk_in_template(cloud):
     (insert,) = cloud.calls("instanceTemplates.insert")
     return int(insert.body["properties"]["disks"][0]["initializeParams"]["diskSizeGb"])
+
+
+@pytest.mark.parametrize(("stated", "model_gb", "expected"), [(None, 0.1, 41), (None, 5, 55), (30, 5, 30)])
+def test_a_disk_has_40_gb_and_room_for_the_models_unless_its_size_is_stated(cloud, stated, model_gb, expected):
+    compute = with_disk_for(gce_spec(disk_gb=stated), int(model_gb * 2**30))
+    running_group(GceBackend(compute, None), make_group())
+    assert disk_in_template(cloud) == expected
 
 
 def test_a_disk_is_as_large_as_the_users_image(cloud):

@@ -10,7 +10,7 @@ from urllib.parse import quote
 from wattrun.compute.backend import Boot, WorkerBoot
 from wattrun.compute.gce.ownership import describe
 from wattrun.compute.gce.problems import Json
-from wattrun.spec.machines import boot_disk_type, gpus_of
+from wattrun.spec.machines import attached_gpus, boot_disk_type, disk_gb_of, gpus_of
 from wattrun.spec.sections.compute import ComputeSpec, region_of
 from wattrun.store.records.groups import Group
 
@@ -82,7 +82,7 @@ def _hardware(compute: ComputeSpec, group: Group) -> Json:
     gpus = gpus_of(group.machine_type, compute)
     disk = {
         "sourceImage": image_of(compute, group.machine_type),
-        "diskSizeGb": str(compute.disk_gb),
+        "diskSizeGb": str(disk_gb_of(compute)),
         "diskType": compute.disk_type or boot_disk_type(group.machine_type),
     }
     account = compute.service_account or "default"
@@ -93,7 +93,7 @@ def _hardware(compute: ComputeSpec, group: Group) -> Json:
         "serviceAccounts": [{"email": account, "scopes": ["https://www.googleapis.com/auth/cloud-platform"]}],
         "scheduling": {"onHostMaintenance": "TERMINATE" if gpus else "MIGRATE"},
     }
-    if gpus and group.machine_type.startswith("n1-"):
+    if gpus and attached_gpus(group.machine_type, compute):
         properties["guestAccelerators"] = [{"acceleratorType": gpus.model, "acceleratorCount": int(gpus.count)}]
     if compute.reservation:
         properties["reservationAffinity"] = {
@@ -118,7 +118,8 @@ def _scheduling(compute: ComputeSpec, group: Group, now: float, given: Json) -> 
         }
     kept |= {"provisioningModel": model or "STANDARD", "instanceTerminationAction": "DELETE"}
     if model == "FLEX_START":
-        seconds = max(600, round(min(compute.max_run_time.total_seconds(), group.deadline - now)))
+        # Google takes only a duration, of 10 minutes to 7 days. Less than the time left would end a VM in mid-run.
+        seconds = min(max(600, math.ceil(group.deadline - now)), 7 * 86400)
         return kept | {"onHostMaintenance": "TERMINATE", "maxRunDuration": {"seconds": str(seconds)}}
     # Unlike a duration, a time also stops an orphaned group from winning capacity days later. Google wants 30 s notice.
     end = datetime.fromtimestamp(math.ceil(max(group.deadline, now + 60)), UTC)
