@@ -1,8 +1,6 @@
 """An Airflow DAG for each file in include/experiments/."""
 
-from wattrun.airflow import ExperimentDag
-from wattrun.airflow.discovery import experiments_folder, load_experiments
+from wattrun.airflow.discovery import experiment_dags, experiments_folder
 
-experiments, _ = load_experiments(experiments_folder(__file__))
-for experiment in experiments:
-    globals()[f"dag_{experiment.name}"] = ExperimentDag(experiment)
+for dag in experiment_dags(experiments_folder(__file__)):
+    globals()[f"dag_{dag.dag_id}"] = dag

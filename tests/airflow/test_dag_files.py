@@ -9,6 +9,7 @@ import pytest
 from scripts.airflow_env import CHECKOUT, environment
 from wattrun.errors import InputError
 from wattrun.spec.experiment import Experiment
+from wattrun.spec.load import with_overrides
 
 REVIEWS = Experiment(
     name="reviews",
@@ -27,6 +28,24 @@ def submit(**conf):
 
 def test_an_untouched_form_changes_nothing():
     assert submit() == REVIEWS
+
+
+def test_a_form_that_was_sent_untouched_does_not_undo_a_later_edit_of_the_file():
+    from wattrun.airflow.params import apply_form, form_params
+
+    sent = {name: param.resolve() for name, param in form_params(REVIEWS).items()}
+    edited = with_overrides(REVIEWS, {"max_rejected_rows": 5, "size": 3}, CHECKOUT)
+    assert apply_form(edited, sent, list(sent)) == edited
+    assert apply_form(edited, sent | {"max_rejected_rows": 0}, list(sent)).data.max_rejected_rows == 0
+
+
+def test_an_empty_field_says_what_the_file_has():
+    from wattrun.airflow.params import form_params
+
+    params = form_params(REVIEWS)
+    assert "now `auto`" in params["batch_size"].schema["description_md"]
+    assert "now `a sweep over fp32, int8`" in params["precision"].schema["description_md"]
+    assert "zones" not in params
 
 
 def test_the_form_changes_settings_by_their_short_names():

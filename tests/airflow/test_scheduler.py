@@ -118,6 +118,9 @@ def test_a_backfill_gives_each_day_its_rows_and_skips_the_empty_day(airflow):
     assert [summary["date"] for summary in summaries] == [str(dt.date(2026, 11, day)) for day in range(1, 6)]
     empty = summaries.pop(2)
     assert (empty["status"], empty["attempts"]) == ("skipped", [])
+    log = runs[2].log("plan")
+    assert log.index(f"Skipped. {empty['error']}") < log.index("::group::Post Execute")
+    assert airflow.api("GET", runs[2].path)["note"] == "Data of 2026-11-03"
     assert [len(ids_of(summary)) for summary in summaries] == [1, 2, 4, 5]
 
     ledgers = [json.loads(Path(summary["summary_uri"]).with_name("attempts.json").read_text()) for summary in summaries]

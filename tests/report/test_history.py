@@ -7,13 +7,13 @@ import pandas as pd
 import pytest
 
 import wattrun
-from tests.support.pages import Page
-from tests.support.summaries import summary, trial
+from tests.support.summaries import summary, sweep, trial
 from wattrun.cli import main
 from wattrun.errors import InputError
+from wattrun.report.charts.trends import trend_charts
 from wattrun.report.comparison import Difference, compare_figures, compare_settings
-from wattrun.report.rows import run_row
-from wattrun.report.trends import Total, total, trend_charts
+from wattrun.report.history import as_frame
+from wattrun.report.rows import Total, run_row, total
 from wattrun.store.layout import Store
 from wattrun.store.location import Location
 
@@ -72,7 +72,7 @@ def test_mistyped_experiment_or_store_is_an_error_and_not_an_empty_history(store
 def test_command_prints_a_table(store, command):
     code, out, _ = command("reviews")
     assert code == 0
-    assert all(word in out for word in ("2026-12-02", "45 J", "15 J", "75%", "$0.0393"))
+    assert all(word in out for word in ("2026-12-02 00:05", "2026-12-01", " 45 ", " 15 ", "12 kJ", "75%", "$0.0393"))
     assert "batch 64" in command("--trials")[1]
 
 
@@ -101,13 +101,13 @@ def test_command_refuses_two_formats(command):
 
 
 def test_totals_count_the_runs_that_they_leave_out():
-    runs = [summary(), summary(status="failed", **NOTHING), summary(status="skipped", **NOTHING), summary()]
+    runs = [summary(), summary(energy={}), summary(status="skipped", **NOTHING), summary()]
     assert total([run_row(run) for run in runs], "joules") == Total(24_000, unknown=1)
 
 
 def test_trends_leave_out_failed_runs():
     rows = [run_row(summary(day, status=status)) for day, status in enumerate(["success", "failed", "partial"])]
-    assert len(Page(trend_charts(rows)["Energy per run"]).find("circle")) == 2
+    assert [len(chart.dots) for chart in trend_charts(rows)] == [2, 2, 2]
 
 
 def test_comparison_gives_the_change_and_only_the_settings_that_differ():
@@ -116,6 +116,36 @@ def test_comparison_gives_the_change_and_only_the_settings_that_differ():
     assert Difference("Energy per 1,000 rows", "45 J", "15 J", "-66.7%") in figures
     assert Difference("Cost, estimated", "$0.0393", "unknown", "") in figures
     assert compare_settings(before, after) == [
+        Difference("date", "2026-12-01", "2026-12-02"),
         Difference("compute.zones", "us-central1-a, us-central1-b", "not set"),
         Difference("x", "not set", "1"),
     ]
+
+
+def test_a_skipped_run_has_no_time_and_gives_no_change():
+    skipped = summary(status="skipped", **NOTHING)
+    figures = compare_figures(skipped, summary(1))
+    assert run_row(skipped).seconds is None
+    assert Difference("Time", "did not run", "3 min 20 s") in figures
+    assert not any(figure.change for figure in figures)
+
+
+def test_a_run_that_stopped_early_is_not_shown_as_a_saving():
+    assert not any(one.change for one in compare_figures(summary(), summary(1, status="failed", cost_usd=0.001)))
+
+
+def test_a_backfill_is_plotted_by_the_date_of_its_data():
+    rows = [run_row(summary(day, date=f"2026-11-0{date}")) for day, date in enumerate([3, 1, 2])]
+    assert list(trend_charts(rows)[0].x.ticks.values()) == ["Nov 01", "Nov 02", "Nov 03"]
+
+
+def test_an_empty_csv_still_has_its_header(command):
+    assert command("--csv")[1].startswith("experiment,run_id,status,date,")
+
+
+def test_trials_have_a_column_for_each_parameter_and_for_quality_error_and_truncation():
+    frame = as_frame([summary(trials=[trial(truncated_rows=None)]), sweep(["fp32", "int8"])], trials=True)
+    columns = ["inference.batch_size", "quality", "quality_high", "worst_error", "truncated_rows"]
+    assert frame[columns].iloc[0].isna().all()
+    assert list(frame[columns].iloc[2]) == pytest.approx([1, 0.911, 0.929, 0.0123, 12_345])
+    assert list(frame.chosen) == [False, False, True]

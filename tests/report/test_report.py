@@ -3,9 +3,10 @@ import re
 import pytest
 
 from tests.support.pages import Page
-from tests.support.summaries import MARKUP, power_log, summary, timeline, trial
-from wattrun.report.charts import Axis, Bands, Line, chart
-from wattrun.report.power import thinned
+from tests.support.summaries import MARKUP, power_log, summary, sweep, timeline, trial
+from wattrun.report.charts.chart import Axis, Chart
+from wattrun.report.charts.power import thinned
+from wattrun.report.charts.trials import frontier
 from wattrun.report.render import render_report
 
 
@@ -40,7 +41,7 @@ def test_failed_run_leads_with_the_cause_and_lists_the_zones():
     attempts = [attempt | {"code": "QUOTA_EXCEEDED", "message": "Limit 2."}]
     text = report(status="failed", error="No capacity.", attempts=attempts, trials=[]).text
     assert text.index("Why it failed No capacity.") < text.index("Energy")
-    assert "us-central1-a g2-standard-4 failed 9 s QUOTA_EXCEEDED Limit 2." in text
+    assert "us-central1-a g2-standard-4 failed QUOTA_EXCEEDED Limit 2. 9 s" in text
 
 
 @pytest.mark.parametrize(("status", "title"), [("skipped", "Why it was skipped"), ("failed", "Why it failed")])
@@ -73,7 +74,7 @@ def test_sweep_headlines_the_trial_with_least_energy_and_says_what_is_noise():
     assert "Least energy batch 64 · within the noise of 1 Fastest" in page.text
     assert "Fastest batch 8 · measured once, so the noise is unknown" in page.text
     assert "30 J 29 J to 47 J" in page.text
-    assert len(page.find("circle")) == 2
+    assert len(page.find("g", "numbered leader")) == len(page.find("g", "numbered trial")) == 1
 
 
 def test_markup_in_any_text_stays_text():
@@ -101,14 +102,14 @@ def test_report_loads_nothing_and_runs_nothing():
 
 def test_each_of_a_hundred_vms_gets_a_chart_in_a_small_page():
     html = render_report(summary(), [timeline(f"vm-{index}", samples=400) for index in range(100)])
-    assert len(Page(html).find("svg")) == 100
+    assert len(Page(html).find("svg", "chart")) == 100
     assert len(html) < 400_000
 
 
 @pytest.mark.parametrize("watts", [[], [None], [0.0], [5.0], [None, None], [1e-9, 1e9]])
 def test_sparse_or_extreme_samples_still_draw(watts):
     fields = {"times": [100.0 + at for at in range(len(watts))], "measured_watts": watts, "estimated_watts": watts}
-    assert len(report([timeline().model_copy(update=fields | {"phases": []})]).find("svg")) == bool(watts)
+    assert len(report([timeline().model_copy(update=fields | {"phases": []})]).find("svg", "chart")) == bool(watts)
 
 
 def test_thinning_averages_neighbours_and_keeps_gaps():
@@ -116,12 +117,61 @@ def test_thinning_averages_neighbours_and_keeps_gaps():
 
 
 def test_lines_break_at_gaps_and_bands_lie_under_their_times():
-    marks = [Bands("idle", [(50, 75), (25, 50)]), Line("measured", [(0, 0), (25, 50), (50, None), (100, 100)])]
-    page = Page(chart("test", marks, Axis(100), Axis(100), 400, 200))
-    line, band = page.find("path", "line measured")[0]["d"], page.find("path", "band idle")[0]["d"]
-    (_, bottom), (quarter, middle), (right, top) = (map(float, p) for p in re.findall(r"[ML]([\d.]+) ([-\d.]+)", line))
-    assert (line.count("M"), top) == (2, 0)
-    assert (quarter, middle) == pytest.approx((right / 4, bottom / 2), abs=0.1)
-    assert [float(x) for x in re.findall(r"[MH]([\d.]+)", band)] == pytest.approx(
-        [quarter, 3 * quarter, quarter], abs=0.2
+    line, spans = [(0, 0), (50, 5), (100, None), (200, 10)], [(100, 150), (50, 100)]
+    chart = Chart("test", Axis(0, 200, {}), Axis(0, 10, {}), 200, {"measured": line}, {"idle": spans})
+    assert chart.line_path("measured") == "M0 100h0L25 50M100 0h0"
+    assert chart.band_path("idle") == "M25.0 0H75.0V100H25.0Z"
+
+
+@pytest.mark.parametrize(
+    ("values", "ticks"),
+    [([0, 68], ["0", "20", "40", "60"]), ([0.891, 0.929], ["0.88", "0.9", "0.92"]), ([0], ["0", "0.5", "1"])],
+)
+def test_an_axis_has_round_ticks_and_covers_its_values(values, ticks):
+    axis = Axis.over(values)
+    assert list(axis.ticks.values()) == ticks
+    assert all(0 <= axis.share(value) < 1 for value in values)
+
+
+def test_a_choice_opens_the_report_and_its_trial_leads():
+    text = Page(render_report(sweep(["fp32", "int8", "short", "shortest"], best={}), [])).text
+    assert "took 3 min 20 s Use int8: accuracy 0.911, no real difference. Energy" in text
+    assert "accuracy 0.911 0.891 to 0.929, trial 2" in text
+    assert "shortest out of tolerance, not eligible" in text
+    assert "0.911 0.891 to 0.929 99.8% same max error 0.0123 3 outliers 200,000 12,345 truncated" in text
+    assert "What was used pooling mean max_length 64 libraries.onnxruntime 1.32" in text
+    assert "not compared" not in text
+
+
+def test_a_best_trial_without_a_choice_comes_with_a_warning():
+    assert "Quality was not compared" in Page(render_report(sweep(["a", "b"], choice=None), [])).text
+
+
+def test_unknown_truncation_and_reused_rows_are_told_apart_from_computed_rows():
+    assert (
+        "200,000 50 more reused truncation unknown" in report(trials=[trial(truncated_rows=None, reused_rows=50)]).text
+    )
+
+
+def test_quality_is_plotted_against_energy_and_cost_with_its_intervals():
+    page = Page(render_report(sweep(list("abcde")), []))
+    titles = [svg["aria-label"] for svg in page.find("svg", "chart")]
+    assert titles == ["accuracy against energy", "accuracy against cost", "Energy against speed"]
+    # Each of 5 trials has two ends of quality in two charts, and two of energy in two charts.
+    assert len(page.find("line", "whisker")) == 5 * (4 + 4)
+
+
+@pytest.mark.parametrize(("better", "steps"), [(1, [(1, 5), (3, 5), (3, 9)]), (-1, [(1, 2), (2, 2), (2, 1)])])
+def test_the_frontier_passes_only_trials_that_nothing_beats(better, steps):
+    assert frontier([(4, 9), (1, 2), (3, 9), (1, 5), (2, 1)], better) == steps
+
+
+def test_what_earlier_tries_spent_stays_spent():
+    tries = [
+        {"status": "failed", "started": summary().started, "summary_uri": None, "cost_usd": None, "co2e_grams": None}
+        | figures
+        for figures in ({"joules": 3000, "cost_usd": 1}, {"joules": None})
+    ]
+    assert (
+        "With the earlier try of this run: energy 15 kJ, cost $1.04, CO2e unknown." in report(earlier_tries=tries).text
     )

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from tests.support.summaries import summary, trial
+from tests.support.summaries import summary, sweep, trial
 from wattrun.report.terminal import summary_text
 
 
@@ -36,3 +36,16 @@ def test_one_folder_is_named_and_from_where_the_user_stands(tmp_path, monkeypatc
 def test_a_long_folder_stays_on_one_line():
     folder = "gs://acme/" + "a long-name/" * 12 + "1"
     assert f"Folder   {folder}\n" in summary_text(stored_in(folder))
+
+
+def test_a_sweep_opens_with_the_choice_and_shows_each_trials_quality_in_80_columns():
+    text = summary_text(sweep(["fp32", "int8", "short", "s" * 100]))
+    assert text.startswith("Use int8: accuracy 0.911, no real difference.\n\nreviews, data of 2026-12-01: success")
+    assert (text.count("0.891 to 0.929"), text.count("99.8% same"), text.count("out of tolerance")) == (4, 3, 1)
+    assert "Rows     200,000 computed, 12,345 truncated in each trial" in text
+    assert "Used     pooling=mean, max_length=64\n" in text
+    assert max(len(line) for line in text.splitlines() if "s" * 100 not in line) <= 80
+
+
+def test_best_without_a_choice_says_that_quality_was_not_compared():
+    assert summary_text(sweep(["a", "b"], choice=None)).startswith("Quality was not compared")

@@ -150,6 +150,10 @@ class Run:
         body = {"dag_run_id": self.run_id, "task_ids": task_ids, "include_downstream": True}
         self.airflow.api("POST", f"dags/{self.dag_id}/clearTaskInstances", dry_run=False, only_failed=False, **body)
 
+    def clear_run(self, only_failed=False):
+        """As the Clear button on the run's page does."""
+        self.airflow.api("POST", f"{self.path}/clear", dry_run=False, only_failed=only_failed)
+
     def mark(self, state, task_id=None):
         if task_id:
             self.airflow.api("PATCH", f"{self.path}/taskInstances/{task_id}", new_state=state)

@@ -58,6 +58,34 @@ def summary(day=0, **changes):
     return Summary(**fields | changes)
 
 
+def sweep(names, day=0, **changes):
+    """Judged trials, in fours that have the very same figures. Of each four, the last two are not eligible."""
+    trials = []
+    for index, name in enumerate(names):
+        value, joules = 0.911 - 0.01 * (index // 4), 45 / (1 + index // 4)
+        agreement = {"baseline": names[0], "rows": 872, "equal_labels": 0.9989, "mean_error": 0.001}
+        fields = {
+            "params": {"inference.batch_size": index},
+            "status": "out_of_tolerance" if index % 4 == 3 else "ok",
+            "eligible": index % 4 < 2,
+            "quality": {"metric": "accuracy", "value": value, "low": value - 0.02, "high": value + 0.018, "rows": 872},
+            "agreement": agreement | {"worst_error": 0.0123, "outlier_rows": 3},
+            "resolved": {"pooling": "mean", "max_length": 64 * (1 + index // 4), "libraries": {"onnxruntime": "1.32"}},
+            "joules_per_1k_rows": joules,
+            "cost_usd": joules / 90_000,
+            "truncated_rows": 12_345,
+            "repeats": 3,
+            "spread": {"joules_per_1k_rows": {"low": joules - 1, "high": joules + 1}},
+        }
+        trials.append(trial(name, **fields))
+    fields = {
+        "trials": trials,
+        "best": {"least_energy": {"trial": names[1], "within_noise_of": names[:1]}},
+        "choice": {"trial": names[1], "reason": f"Use {names[1]}: accuracy 0.911, no real difference."},
+    }
+    return summary(day, **fields | changes)
+
+
 def power_log(path, *channels, warnings=()):
     channel = {"joules": 7200, "covered_seconds": 120, "mean_watts": 60, "peak_watts": 71.5, "estimated": False}
     fields = {"channels": dict.fromkeys(channels, channel), "memory": {}, "utilization": {}}

@@ -2,14 +2,12 @@ import csv
 import io
 from urllib.parse import quote
 
+import jwt
 import pytest
 
-from tests.support.api_server import add_run, api_server, client
+from tests.support.api_server import JWT_SECRET, add_run, client, publish, stored
 from tests.support.pages import Page
-from tests.support.summaries import MARKUP, summary, timeline, trial
-from wattrun.report.render import render_report
-from wattrun.store.layout import RunFolder
-from wattrun.store.location import Location
+from tests.support.summaries import MARKUP, summary
 
 pytestmark = pytest.mark.xdist_group("routes")
 
@@ -17,54 +15,16 @@ pytestmark = pytest.mark.xdist_group("routes")
 def routes(dag_id):
     return [
         f"/wattrun/dags/{dag_id}/runs/first/report",
+        f"/wattrun/report?run={dag_id}/summarize/first",
         f"/wattrun/history?dag_id={dag_id}",
         f"/wattrun/history.csv?dag_id={dag_id}",
         f"/wattrun/compare?run=reviews/summarize/second&run={dag_id}/summarize/first",
     ]
 
 
-def stored(folder, run):
-    place = RunFolder(Location(str(folder)))
-    run = run.model_copy(update={"summary_uri": place.summary.uri, "report_uri": place.report.uri})
-    place.summary.write(run)
-    place.report.write_bytes(render_report(run, [timeline(f"vm-of-{run.experiment}")]).encode())
-    return run
-
-
-def publish(admin, dag_id, run, **others):
-    add_run(admin, dag_id, run.run_id, {"summarize": run.model_dump(mode="json"), **others})
-
-
 def report(session, run_id, **query):
     answer = session.get(f"/wattrun/dags/reviews/runs/{quote(run_id, safe='')}/report", params=query)
     return Page(answer.raise_for_status().text)
-
-
-@pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    return tmp_path_factory.mktemp("airflow")
-
-
-@pytest.fixture(scope="module")
-def url(home):
-    with api_server(home) as url:
-        yield url
-
-
-@pytest.fixture(scope="module")
-def admin(url, home):
-    admin = client(url, "admin")
-    publish(admin, "reviews", stored(home / "first", summary(0, run_id="first")))
-    faster = {"trials": [trial(joules_per_1k_rows=36)], "settings": {"inference": {"batch_size": 128}}}
-    publish(admin, "reviews", summary(1, run_id="second", **faster))
-    for dag_id in ("secret", "guarded"):
-        publish(admin, dag_id, stored(home / dag_id, summary(experiment=f"{dag_id}-work", run_id="first")))
-    return admin
-
-
-@pytest.fixture(scope="module")
-def viewer(url, admin):
-    return client(url, "viewer")
 
 
 @pytest.mark.parametrize("route", [*routes("reviews"), "/wattrun/history", "/wattrun/history.csv", "/wattrun/compare"])
@@ -91,11 +51,13 @@ def test_there_are_no_unguarded_extras(url, route):
 
 def test_the_browsers_cookie_is_a_login(url, viewer):
     cookie = {"Cookie": "_token=" + viewer.headers["Authorization"].removeprefix("Bearer ")}
-    assert [client(url).get(route, headers=cookie).status_code for route in routes("reviews")] == [200] * 4
+    assert [client(url).get(route, headers=cookie).status_code for route in routes("reviews")] == [200] * 5
 
 
 def test_tab_shows_the_stored_report(viewer):
-    assert "Power of vm-of-reviews over time" in [svg["aria-label"] for svg in report(viewer, "first").find("svg")]
+    assert "Power of vm-of-reviews over time" in [
+        svg["aria-label"] for svg in report(viewer, "first").find("svg", "chart")
+    ]
 
 
 def test_tab_is_kind_before_there_is_a_summary(admin, viewer):
@@ -112,7 +74,10 @@ def test_tab_shows_the_figures_when_the_store_is_out_of_reach(admin, viewer, hom
 
 
 def test_xcom_cannot_name_the_file_that_is_shown(admin, viewer, home):
-    for run_id, target in ("other-run", home / "secret/summary.json"), ("any-file", home / "passwords.json"):
+    for run_id, target in (
+        ("other-run", next(home.glob("secret/**/summary.json"))),
+        ("any-file", home / "passwords.json"),
+    ):
         report_uri = str(target).replace("summary.json", "report.html")
         publish(admin, "reviews", summary(run_id=run_id, summary_uri=str(target), report_uri=report_uri))
         text = report(viewer, run_id).text
@@ -128,11 +93,11 @@ def test_only_the_theme_script_may_run(viewer):
     assert {"default-src 'none'", f"script-src 'nonce-{script['nonce']}'"} <= set(policy)
 
 
-def test_tab_links_the_experiments_of_one_run(admin, viewer):
+def test_tab_links_the_other_experiments_of_its_run_and_no_other_run(admin, viewer):
     other = summary(experiment="photos", run_id="pair").model_dump(mode="json")
     publish(admin, "reviews", summary(run_id="pair"), **{"second.summarize": other})
     page = report(viewer, "pair", task="summarize")
-    assert page.find("a", "button")[0]["href"] == "/airflow/wattrun/dags/reviews/runs/pair/report?task=second.summarize"
+    assert [link["href"] for link in page.find("a", "button")] == ["?task=second.summarize"]
     assert report(viewer, "pair", task="second.summarize").text.startswith("photos")
 
 
@@ -152,7 +117,7 @@ def test_a_cleared_run_is_not_listed_twice_or_with_its_old_figures(admin, viewer
 def test_markup_shows_as_text_on_every_page(admin, viewer):
     publish(admin, "reviews", summary(5, run_id=MARKUP, status="failed", error=MARKUP, settings={"note": MARKUP}))
     history = Page(viewer.get("/wattrun/history").text)
-    key = history.find("input")[0]["value"]
+    (key,) = (box["value"] for box in history.find("input") if MARKUP in box["value"])
     compared = Page(viewer.get("/wattrun/compare", params={"run": [key, "reviews/summarize/first"]}).text)
     tab = report(viewer, MARKUP)
     assert key == f"reviews/summarize/{MARKUP}"
@@ -162,8 +127,9 @@ def test_markup_shows_as_text_on_every_page(admin, viewer):
 
 
 def test_comparison_puts_the_older_run_first(viewer):
-    text = Page(viewer.get(routes("reviews")[3]).text).text
+    text = Page(viewer.get(routes("reviews")[4]).text).text
     assert "Energy per 1,000 rows 45 J 36 J -20.0%" in text
+    assert "Data of 2026-12-01 2026-12-02" in text
     assert "inference.batch_size 64 128" in text
 
 
@@ -179,3 +145,41 @@ def test_plugin_adds_a_tab_and_a_page_below_airflows_own_path(admin):
         "nav": "/airflow/wattrun/history",
     }
     assert admin.get("/api/v2/plugins/importErrors").json()["import_errors"] == []
+
+
+@pytest.mark.parametrize(
+    ("route", "status", "words"),
+    [
+        ("dags/reviews/runs/never/report", 404, "reviews has no run never"),
+        ("dags/nothing/runs/first/report", 404, "Run not found"),
+        ("history?page=0", 400, "page: Input should be greater than or equal to 1"),
+        ("history?page=two", 400, "This address is not valid"),
+        ("histroy", 404, "There is no such page"),
+    ],
+)
+def test_a_wrong_address_gets_a_page_that_says_so(viewer, route, status, words):
+    answer = viewer.get(f"/wattrun/{route}")
+    assert (answer.status_code, answer.headers["Content-Type"]) == (status, "text/html; charset=utf-8")
+    assert words in Page(answer.text).text
+
+
+def test_a_user_without_access_is_told_so(url, admin):
+    answer = client(url, "outsider").get("/wattrun/history")
+    assert answer.status_code == 403
+    assert "Ask an administrator" in answer.text
+
+
+@pytest.mark.parametrize("key", [JWT_SECRET, JWT_SECRET[::-1]], ids=["expired", "from before a change of key"])
+@pytest.mark.parametrize("header", ["Authorization: Bearer ", "Cookie: _token="])
+def test_an_old_login_is_asked_to_log_in(url, viewer, key, header):
+    token = viewer.headers["Authorization"].removeprefix("Bearer ")
+    old = jwt.encode(
+        jwt.decode(token, options={"verify_signature": False}) | {"exp": 1}, jwt.Key.load(key, "HS512"), "HS512"
+    )
+    answer = client(url).get("/wattrun/history", headers=dict([(header + old).split(": ")]))
+    assert answer.status_code == 401
+    assert "Please log in" in answer.text
+
+
+def test_an_empty_csv_has_its_header(viewer):
+    assert viewer.get("/wattrun/history.csv?experiment=none&trials=true").text.startswith("experiment,run_id,")

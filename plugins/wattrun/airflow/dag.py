@@ -2,12 +2,11 @@
 
 import datetime as dt
 from collections.abc import Generator, Mapping
-from pathlib import Path
 from typing import Any
 
-from airflow.sdk import DAG, Asset, BaseOperator, CronDataIntervalTimetable, TaskGroup
-from airflow.sdk.exceptions import AirflowTimetableInvalid
+from airflow.sdk import DAG, Asset, BaseOperator, TaskGroup
 
+from wattrun.airflow.files import ExperimentFile, Given, timetable
 from wattrun.airflow.operators.base import RETRY_DELAY
 from wattrun.airflow.operators.groups import (
     CreateInstanceGroupOperator,
@@ -18,9 +17,6 @@ from wattrun.airflow.operators.infer import OnnxInferenceOperator
 from wattrun.airflow.operators.plan import PlanExperimentOperator
 from wattrun.airflow.operators.summarize import EnergySummaryOperator
 from wattrun.airflow.params import form_params
-from wattrun.errors import InputError
-from wattrun.spec.experiment import Experiment
-from wattrun.spec.load import as_experiment
 from wattrun.steps import RETRIES
 
 # A retry is how a lost VM is replaced, so these win over a DAG's default_args.
@@ -30,8 +26,9 @@ _RETRY: dict[str, Any] = {"retries": RETRIES, "retry_delay": RETRY_DELAY}
 class ExperimentDag(DAG):
     """Takes an experiment file. Further arguments go to `DAG`, and win over the file."""
 
-    def __init__(self, experiment: Experiment | Path | str, *, deferrable: bool = True, **dag_args: Any) -> None:
-        experiment = as_experiment(experiment)
+    def __init__(self, experiment: Given, *, deferrable: bool = True, **dag_args: Any) -> None:
+        file = ExperimentFile.of(experiment)
+        experiment = file.experiment
         start = experiment.start_date
         from_file: dict[str, Any] = {
             "dag_id": experiment.name,
@@ -43,7 +40,7 @@ class ExperimentDag(DAG):
         }
         super().__init__(**from_file | dag_args | {"params": form_params(experiment) | dag_args.get("params", {})})
         with self:
-            _add_tasks(PlanExperimentOperator(task_id="plan", experiment=experiment, form=True, **_RETRY), deferrable)
+            _add_tasks(PlanExperimentOperator(task_id="plan", experiment=file, form=True, **_RETRY), deferrable)
 
 
 class ExperimentTaskGroup(TaskGroup):
@@ -54,36 +51,22 @@ class ExperimentTaskGroup(TaskGroup):
 
     def __init__(
         self,
-        experiment: Experiment | Path | str,
+        experiment: Given,
         *,
         overrides: Mapping[str, Any] | None = None,
         deferrable: bool = True,
         **group_args: Any,
     ) -> None:
-        experiment = as_experiment(experiment)
-        group_args.setdefault("group_id", experiment.name.replace(".", "_"))
+        file = ExperimentFile.of(experiment)
+        group_args.setdefault("group_id", file.experiment.name.replace(".", "_"))
         super().__init__(**group_args)
         with self:
-            plan = PlanExperimentOperator(task_id="plan", experiment=experiment, overrides=overrides, **_RETRY)
+            plan = PlanExperimentOperator(task_id="plan", experiment=file, overrides=overrides, **_RETRY)
             self.summarize = _add_tasks(plan, deferrable)
 
     def get_leaves(self) -> Generator[Any]:
         # Airflow passes over teardowns here, which would attach the next task to `infer`.
         yield self.summarize
-
-
-def timetable(experiment: Experiment) -> CronDataIntervalTimetable | str | None:
-    """With data intervals, tonight's daily run reads the day that has just ended."""
-    if experiment.schedule in (None, "@once"):
-        return experiment.schedule
-    cron = CronDataIntervalTimetable(str(experiment.schedule).lower(), timezone="UTC")
-    try:
-        cron.validate()
-    except AirflowTimetableInvalid:
-        raise InputError(
-            f"schedule cannot be {experiment.schedule!r}: write cron, or a preset such as @daily."
-        ) from None
-    return cron
 
 
 def _add_tasks(plan: PlanExperimentOperator, deferrable: bool) -> EnergySummaryOperator:
@@ -96,6 +79,9 @@ def _add_tasks(plan: PlanExperimentOperator, deferrable: bool) -> EnergySummaryO
         raise ValueError("dagrun_timeout skips teardowns, which would leave VMs running. Use compute.max_run_time.")
     experiment = plan.experiment
     shared: dict[str, Any] = _RETRY | {"deferrable": deferrable}
+    summarize = EnergySummaryOperator(
+        task_id="summarize", plan_task_id=plan.task_id, outlets=[Asset(f"wattrun.{experiment.name}")], **_RETRY
+    )
     last: BaseOperator = plan
     if not experiment.logs:
         # With one create at a time, the runs of a backfill see each other's groups when they count them.
@@ -106,10 +92,9 @@ def _add_tasks(plan: PlanExperimentOperator, deferrable: bool) -> EnergySummaryO
         infer = OnnxInferenceOperator.partial(task_id="infer", plan=plan.output, **shared).expand(worker=wait.output)
         last = DeleteInstanceGroupOperator(task_id="delete_group", plan=plan.output, **shared)
         infer >> last.as_teardown(setups=[plan, create, wait])
+        # "Clear only failed tasks" leaves delete_group green, and summarize must still wait for the new try.
+        infer >> summarize
         if experiment.compute.backend == "local":
             create.operator_extra_links = wait.operator_extra_links = infer.operator_extra_links = ()
-    summarize = EnergySummaryOperator(
-        task_id="summarize", plan_task_id=plan.task_id, outlets=[Asset(f"wattrun.{experiment.name}")], **_RETRY
-    )
     last >> summarize.as_teardown(on_failure_fail_dagrun=True)
     return summarize

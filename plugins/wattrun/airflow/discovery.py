@@ -1,12 +1,19 @@
 """Find the experiment files in a folder."""
 
 import os
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from wattrun.airflow.dag import timetable
+from airflow.sdk import get_parsing_context
+from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
+
+from wattrun.airflow.dag import ExperimentDag
+from wattrun.airflow.files import ExperimentFile, remembered
 from wattrun.errors import InputError
 from wattrun.spec.experiment import Experiment
-from wattrun.spec.load import load_experiment
+
+_UNFINISHED = ["null", "scheduled", "queued", "running", "deferred", "up_for_retry", "restarting"]
 
 
 def experiments_folder(dag_file: str) -> Path:
@@ -16,23 +23,38 @@ def experiments_folder(dag_file: str) -> Path:
 
 def load_experiments(folder: Path) -> tuple[list[Experiment], list[InputError]]:
     """The experiments that load, and an error for each file that does not."""
-    files = (file for file in sorted(folder.glob("[!.]*")) if file.suffix.lower() in (".yaml", ".yml"))
-    found: dict[str, tuple[Path, Experiment]] = {}
-    errors = []
-    for file in files:
+    found, errors = _read_all(folder)
+    return [file.experiment for file in found.values()], list(errors.values())
+
+
+def experiment_dags(folder: Path) -> list[ExperimentDag]:
+    """A DAG for each file that loads, and for each that once did and is still needed."""
+    found, errors = _read_all(folder)
+    if get_parsing_context().dag_id not in found:
+        found = {file.experiment.name: file for file in _last_good(folder, errors, set(found))} | found
+    return [ExperimentDag(file) for file in found.values()]
+
+
+def _read_all(folder: Path) -> tuple[dict[str, ExperimentFile], dict[Path, InputError]]:
+    found: dict[str, ExperimentFile] = {}
+    errors = {}
+    for path in (path for path in sorted(folder.glob("[!.]*")) if path.suffix.lower() in (".yaml", ".yml")):
         try:
-            experiment = load_experiment(file)
-            _check(experiment, file, found)
-            found[experiment.name] = (file, experiment)
+            file = ExperimentFile.read(path)
+            if (first := found.setdefault(file.experiment.name, file)) is not file:
+                raise InputError(f"{path}: {first.path} already has the name {file.experiment.name}.")
         except InputError as error:
-            errors.append(error)
-    return [experiment for _, experiment in found.values()], errors
+            errors[path] = error
+    return found, errors
 
 
-def _check(experiment: Experiment, file: Path, found: dict[str, tuple[Path, Experiment]]) -> None:
-    if experiment.name in found:
-        raise InputError(f"{file}: {found[experiment.name][0].name} already has the name {experiment.name}.")
-    try:
-        timetable(experiment)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from None
+def _last_good(folder: Path, errors: dict[Path, InputError], loaded: set[str]) -> Iterator[ExperimentFile]:
+    """A broken file keeps its DAG. One that is gone, or has another name now, keeps it until its runs have ended."""
+    for path in remembered(folder):
+        file = ExperimentFile.recall(path, str(errors.get(path, f"{path} is gone, or names another experiment now.")))
+        if file is None or file.experiment.name in loaded:
+            continue
+        if path in errors:
+            yield file
+        elif RuntimeTaskInstance.get_ti_count(file.experiment.name, task_ids=["summarize"], states=_UNFINISHED):
+            yield replace(file, experiment=file.experiment.model_copy(update={"schedule": None}))

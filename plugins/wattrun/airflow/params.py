@@ -8,32 +8,27 @@ from typing import Any
 from airflow.sdk import Param
 
 from wattrun.errors import InputError, near_miss
+from wattrun.report.units import flat_settings
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.load import with_overrides
-from wattrun.spec.settings import all_settings, json_schemas, short_name
+from wattrun.spec.settings import all_settings, json_schemas, settings_with, short_name, uses
 from wattrun.store.matching import base_folder
-
-_FORM = {
-    "Data": ["data.uri", "data.max_rejected_rows"],
-    "Inference": ["inference.batch_size", "inference.precision", "inference.tolerance", "model.max_length", "repeats"],
-    "Live requests": ["inference.request_rate", "inference.max_wait_ms"],
-    "Compute": ["compute.size", "compute.max_run_time"],
-    "Google Cloud": ["compute.zones", "compute.machine_types", "compute.provisioning", "compute.wait_for_capacity"],
-}
-_TITLES = {"data_uri": "Data URI", "size": "Workers", "max_wait_ms": "Max wait (ms)"}
 
 
 def form_params(experiment: Experiment) -> dict[str, Param]:
+    """Every field starts empty. Airflow keeps the whole form with the run, where a value would outlive the file's."""
     date = "The day that {date} stands for. Empty: the start of the run's data interval, or else yesterday."
     params = {"date": Param(None, date, title="Date", section="Data", type=["null", "string"], format="date")}
-    for section, dotted, default in _fields(experiment):
-        help_text = (all_settings()[dotted].description or "").replace("Absent:", "Empty:")
-        if dotted in experiment.sweep:
-            help_text += f" Empty: sweep over {', '.join(map(str, experiment.sweep[dotted]))}."
-        name = short_name(dotted)
-        title = _TITLES.get(name) or name.replace("_", " ").capitalize()
+    in_file = flat_settings(experiment.model_dump(mode="json"))
+    for dotted in _fields(experiment):
+        name, use = short_name(dotted), uses()[dotted]
+        now = f"a sweep over {swept}" if (swept := in_file.get(f"sweep.{dotted}")) else in_file.get(dotted, "not set")
         params[name] = Param(
-            default, title=title, section=section, description_md=help_text, **_schema(dotted, default)
+            None,
+            title=use.get("title") or name.replace("_", " ").capitalize(),
+            section=use["form"],
+            description_md=f"Empty: as in the file, now `{now}`. {all_settings()[dotted].description or ''}",
+            **_schema(dotted),
         )
     return params
 
@@ -44,35 +39,30 @@ def apply_form(experiment: Experiment, params: Mapping[str, Any], declared: list
         if name not in declared:
             hint = near_miss(name, declared) or f" Choose from {', '.join(declared)}."
             raise InputError(f"{name} is not a param of this DAG.{hint}")
-    given = {dotted: (params.get(short_name(dotted), default), default) for _, dotted, default in _fields(experiment)}
-    changes = {dotted: value for dotted, (value, default) in given.items() if value != default}
+    given = {dotted: params.get(short_name(dotted)) for dotted in _fields(experiment)}
+    changes = {dotted: value for dotted, value in given.items() if value not in (None, "", [])}
     changed = with_overrides(experiment, changes, Path(base_folder(experiment.input_uri)).absolute())
     if "data.uri" in changes:
         _check_allowed(changed.input_uri, experiment)
     return changed
 
 
-def _fields(experiment: Experiment) -> list[tuple[str, str, Any]]:
-    """Each field's section, dotted name and default."""
-    settings, fields = experiment.model_dump(mode="json"), []
-    for section, names in {} if experiment.logs else _FORM.items():
-        for dotted in names if section != "Google Cloud" or experiment.compute.backend == "gce" else []:
-            block, _, key = dotted.rpartition(".")
-            default = None if dotted in experiment.sweep else (settings[block] if block else settings)[key]
-            fields.append((section, dotted, default))
-    return fields
+def _fields(experiment: Experiment) -> list[str]:
+    local = experiment.compute.backend == "local"
+    fields = [] if experiment.logs else settings_with("form")
+    return [dotted for dotted in fields if not (local and uses()[dotted]["form"] == "Google Cloud")]
 
 
-def _schema(dotted: str, default: Any) -> dict[str, Any]:
+def _schema(dotted: str) -> dict[str, Any]:
     """Flatten pydantic's schema, since the form cannot draw `anyOf`."""
     whole = json_schemas()[dotted]
-    options = [option for option in whole.get("anyOf", [whole]) if option["type"] != "null"]
-    optional = default is None or {"type": "null"} in whole.get("anyOf", [])
-    types = [option["type"] for option in options] + ["null"] * optional
-    schema = {key: options[0][key] for key in ("enum", "minimum", "maximum") if key in options[0]}
-    if optional and "enum" in schema:
-        schema["enum"] = [None, *schema["enum"]]
-    return schema | {"type": types if len(types) > 1 else types[0]}
+    first, *others = (option for option in whole.get("anyOf", [whole]) if option["type"] != "null")
+    schema = {key: first[key] for key in ("minimum", "maximum") if key in first}
+    if "enum" in first:
+        schema["enum"] = [None, *first["enum"]]
+    if others:  # Without examples, a field of several types is drawn as a box of many lines.
+        schema["examples"] = [option["const"] for option in (first, *others) if "const" in option]
+    return schema | {"type": [*sorted({option["type"] for option in (first, *others)}, reverse=True), "null"]}
 
 
 def _check_allowed(uri: str, experiment: Experiment) -> None:

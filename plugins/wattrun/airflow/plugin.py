@@ -8,11 +8,11 @@ from airflow.plugins_manager import AirflowPlugin
 
 from wattrun.airflow.views import PREFIX, pages_path
 
-_BOLT = (
-    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{}" stroke-width="2" '
+# The UI draws an icon as a picture, so one colouring must show on light, on dark and on the selected entry's blue.
+_ICON = "data:image/svg+xml," + quote(
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="#fcd34d" stroke="#92400e" stroke-width="1.5" '
     'stroke-linejoin="round"><path d="M14 2 4 14h7l-1 8 10-12h-7z"/></svg>'
 )
-_LIGHT_ICON, _DARK_ICON = ("data:image/svg+xml," + quote(_BOLT.format(ink)) for ink in ("#27272a", "#e4e4e7"))
 
 
 class _Pages:
@@ -33,15 +33,13 @@ class WattrunPlugin(AirflowPlugin):
             "destination": "dag_run",
             "url_route": "wattrun-report",
             "href": pages_path() + "/dags/{DAG_ID}/runs/{RUN_ID}/report",
-            "icon": _LIGHT_ICON,
-            "icon_dark_mode": _DARK_ICON,
+            "icon": _ICON,
         },
         {
             "name": "Energy",
             "destination": "nav",
             "url_route": "wattrun-history",
             "href": pages_path() + "/history",
-            "icon": _LIGHT_ICON,
-            "icon_dark_mode": _DARK_ICON,
+            "icon": _ICON,
         },
     ]

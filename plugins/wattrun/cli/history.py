@@ -29,10 +29,10 @@ def history(
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV.")] = False,
 ) -> None:
     """List past runs with their energy and cost, oldest first."""
-    from pydantic_core import to_json, to_jsonable_python
+    from pydantic_core import to_json
 
-    from wattrun.report.csv_export import to_csv
     from wattrun.report.history import stored_summaries
+    from wattrun.report.rows import as_csv as csv_text
     from wattrun.report.rows import records
     from wattrun.spec.load import load_experiment
 
@@ -45,7 +45,7 @@ def history(
     if as_json:
         print(to_json({"trials" if trials else "runs": records(summaries, trials)}, indent=2).decode())
     elif as_csv:
-        sys.stdout.write(to_csv(to_jsonable_python(records(summaries, trials))))
+        sys.stdout.write(csv_text(summaries, trials))
     elif summaries:
         results.print(*(_trial_tables if trials else _run_tables)(summaries))
     else:
@@ -57,29 +57,33 @@ def _run_tables(summaries: Sequence[Summary]) -> Iterator[Table]:
     from wattrun.report.rows import run_row
 
     for name in sorted({summary.experiment for summary in summaries}):
-        table = _table(name, ["Started (UTC)", "Status"], ["Rows/s", "Per 1k rows", "Energy", "", "Cost"])
+        table = _table(name, ["Started (UTC)", "Data of", "Status"], ["Rows/s", "J/1k rows", "Energy", "Cost"])
         for row in (run_row(summary) for summary in summaries if summary.experiment == name):
-            rates = [units.number(row.rows_per_second), units.joules(row.joules_per_1k_rows)] if row.trial else ["", ""]
-            figures = [*rates, units.joules(row.joules), row.basis, units.dollars(row.cost_usd)]
+            rates = map(units.number, (row.rows_per_second, row.joules_per_1k_rows)) if row.trial else ["", ""]
+            energy = "\n".join(filter(None, [units.joules(row.joules), row.basis]))
+            figures = [*rates, energy, units.dollars(row.cost_usd)] if row.ran else []
             started = units.moment(row.started).removesuffix(" UTC")
-            table.add_row(started, row.status, *([] if row.status == "skipped" else figures))
+            table.add_row(started, str(row.date or ""), row.status, *figures)
         yield table
 
 
 def _trial_tables(summaries: Sequence[Summary]) -> Iterator[Table]:
-    from wattrun.report.trials import basis
+    from wattrun.report.wording import basis, standing
 
     for summary in (summary for summary in summaries if summary.trials):
-        title = f"{summary.experiment}, {units.moment(summary.started)}, {summary.status}"
-        table = _table(title, ["Trial"], ["Rows/s", "Per 1k rows", "", "Cost"])
+        title = f"{summary.experiment}, data of {summary.date}, {units.moment(summary.started)}, {summary.status}"
+        metric = next((trial.quality.metric for trial in summary.trials if trial.quality), "")
+        table = _table(title, ["Trial"], [metric, "Rows/s", "Per 1k rows", "", "Cost"])
         for trial in summary.trials:
+            name = "\n".join(filter(None, [trial.name, standing(trial)]))
             rates = units.number(trial.rows_per_second), units.joules(trial.joules_per_1k_rows)
-            table.add_row(trial.name, *rates, basis(trial.measured_share), units.dollars(trial.cost_usd))
+            quality = units.score(trial.quality.value) if trial.quality else ""
+            table.add_row(name, quality, *rates, basis(trial.measured_share), units.dollars(trial.cost_usd))
         yield table
 
 
 def _table(title: str, labels: list[str], figures: list[str]) -> Table:
-    # Folding, since a figure cut short would read as another figure.
+    # Only the labels give way, since a figure cut short would read as another figure.
     columns = [Column(label, overflow="fold") for label in labels]
-    columns += [Column(figure, overflow="fold", justify="right") for figure in figures]
+    columns += [Column(figure, justify="right", no_wrap=True) for figure in figures]
     return Table(*columns, title=f"\n{title}", title_justify="left", title_style="bold", box=None, pad_edge=False)

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 from wattrun.report import units
-from wattrun.report.pages import flat_settings
+from wattrun.report.charts.trends import TRENDS, Figure
 from wattrun.report.rows import run_row
-from wattrun.report.trends import TRENDS, Figure
 from wattrun.store.records.summary import Summary
 
 FIGURES = [
@@ -28,16 +27,20 @@ class Difference:
 
 
 def compare_figures(before: Summary, after: Summary) -> list[Difference]:
-    rows, differences = (run_row(before), run_row(after)), []
+    """A change is given only between two runs that both got through their data."""
+    rows = run_row(before), run_row(after)
+    differences = [Difference("Data of", *(str(row.date or units.UNKNOWN) for row in rows))]
     for figure in FIGURES:
         old, new = (getattr(row, figure.field) for row in rows)
-        change = f"{new / old - 1:+,.1%}" if old and new is not None and new != old else ""
-        differences.append(Difference(figure.title, figure.show(old), figure.show(new), change))
+        comparable = all(row.finished for row in rows) and old and new is not None
+        change = f"{new / old - 1:+,.1%}" if comparable and new != old else ""
+        shown = (figure.show(getattr(row, figure.field)) if row.ran else "did not run" for row in rows)
+        differences.append(Difference(figure.title, next(shown), next(shown), change))
     return differences
 
 
 def compare_settings(before: Summary, after: Summary) -> list[Difference]:
-    """Only the settings that differ."""
-    old, new = flat_settings(before.settings), flat_settings(after.settings)
+    """Only the settings that differ, and the date if that does."""
+    old, new = (units.flat_settings({"date": run.date, **run.settings}) for run in (before, after))
     differences = (Difference(name, old.get(name, "not set"), new.get(name, "not set")) for name in old | new)
     return [difference for difference in differences if difference.before != difference.after]

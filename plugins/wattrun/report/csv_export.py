@@ -2,15 +2,15 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 
-def to_csv(rows: Sequence[Mapping[str, object]]) -> str:
-    """Columns come in order of first appearance. None and missing cells are left empty."""
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+def to_csv(rows: Sequence[Mapping[str, object]], columns: Iterable[str] = ()) -> str:
+    """After `columns`, others come in order of first appearance. None and missing cells are left empty."""
+    columns = list(dict.fromkeys([*columns, *(column for row in rows for column in row)]))
     text = io.StringIO()
     writer = csv.writer(text)
-    if rows:
+    if columns:
         writer.writerow(map(_inert, columns))
         writer.writerows([_inert(row.get(column)) for column in columns] for row in rows)
     return text.getvalue()

@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 
+from wattrun.report.charts.power import power_charts
+from wattrun.report.charts.trials import energy_against_speed, quality_charts
 from wattrun.report.pages import render_page
-from wattrun.report.power import power_charts
-from wattrun.report.trials import energy_against_speed, leading_trial
+from wattrun.report.rows import run_row
+from wattrun.report.wording import leading_trial
 from wattrun.store.records.summary import Summary
 from wattrun.store.records.timeline import VmTimeline
 
 
 def render_report(summary: Summary, timelines: Sequence[VmTimeline]) -> str:
-    leader = leading_trial(summary)
     return render_page(
         "report.html",
         summary=summary,
-        leader=leader,
+        run=run_row(summary),
+        leader=leading_trial(summary),
         power=power_charts(timelines),
         shaded=dict.fromkeys(span.phase for timeline in timelines for span in timeline.phases),
-        scatter=energy_against_speed(summary.trials, leader),
+        quality_charts=quality_charts(summary),
+        scatter=energy_against_speed(summary),
     )

@@ -1,24 +1,25 @@
 """Summaries as flat rows, the same in the UI, on the command line, in CSV and in a DataFrame."""
 
 import datetime as dt
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from wattrun.report.trials import basis, leading_trial
-from wattrun.store.records.summary import Summary
+from pydantic_core import to_jsonable_python
 
-_OF_THE_LEADER = {"rows", "rejected_rows", "rows_per_second", "joules_per_1k_rows", "measured_share"}
+from wattrun.report.csv_export import to_csv
+from wattrun.report.wording import basis, leading_trial
+from wattrun.store.records.summary import Summary, TrialSummary
 
 
 class RunRow(NamedTuple):
-    """`trial` and the fields after it are the leading trial's; those before it cover the whole run."""
+    """One try of a run. `trial` and the fields after it are the leading trial's; those before it cover all."""
 
     experiment: str
     run_id: str
     status: str
     date: dt.date | None
     started: dt.datetime
-    seconds: float
+    seconds: float | None
     joules: float | None
     measured_joules: float | None
     estimated_joules: float | None
@@ -32,6 +33,16 @@ class RunRow(NamedTuple):
     rows_per_second: float | None = None
     joules_per_1k_rows: float | None = None
     measured_share: float | None = None
+    reused_rows: int | None = None
+
+    @property
+    def ran(self) -> bool:
+        """False for a run that ended in `plan`."""
+        return self.seconds is not None
+
+    @property
+    def finished(self) -> bool:
+        return self.status in ("success", "partial")
 
     @property
     def basis(self) -> str | None:
@@ -60,13 +71,36 @@ class TrialRow(NamedTuple):
     measured_share: float | None
     cost_usd: float | None
     output_uri: str
+    trial_status: str
+    error: str | None
+    eligible: bool | None
+    chosen: bool
+    machine_type: str | None
+    reused_rows: int
+    truncated_rows: float | None
+    worst_error: float | None
+    metric: str | None = None
+    quality: float | None = None
+    quality_low: float | None = None
+    quality_high: float | None = None
+    baseline: str | None = None
+    equal_labels: float | None = None
+    mean_error: float | None = None
+    outlier_rows: float | None = None
+
+
+class Total(NamedTuple):
+    value: float | None
+    unknown: int
+    """How many runs it leaves out, for want of a figure."""
 
 
 def run_row(summary: Summary) -> RunRow:
     leader, energy = leading_trial(summary), summary.energy
+    ran = summary.trials or summary.logs or summary.attempts or energy.joules is not None
     run = RunRow(
         *_identity(summary),
-        seconds=(summary.finished - summary.started).total_seconds(),
+        seconds=(summary.finished - summary.started).total_seconds() if ran else None,
         joules=energy.joules,
         measured_joules=energy.measured_joules,
         estimated_joules=energy.estimated_joules,
@@ -75,20 +109,39 @@ def run_row(summary: Summary) -> RunRow:
         error=summary.error,
         report_uri=summary.report_uri,
     )
-    return run._replace(trial=leader.name, **leader.model_dump(include=_OF_THE_LEADER)) if leader else run
+    return run._replace(trial=leader.name, **leader.model_dump(include={*RunRow._field_defaults})) if leader else run
 
 
-def trial_rows(summary: Summary) -> list[TrialRow]:
-    columns = set(TrialRow._fields) - {"status"}
-    return [TrialRow(*_identity(summary), trial.name, **trial.model_dump(include=columns)) for trial in summary.trials]
+def trial_row(summary: Summary, trial: TrialSummary) -> TrialRow:
+    row = TrialRow(
+        *_identity(summary),
+        trial.name,
+        trial_status=trial.status,
+        chosen=summary.choice is not None and summary.choice.trial == trial.name,
+        **trial.model_dump(include={*TrialRow._fields} - {"status", "quality"}),
+    )
+    if found := trial.quality:
+        row = row._replace(metric=found.metric, quality=found.value, quality_low=found.low, quality_high=found.high)
+    # Its worst error is over all rows, where the trial's own is over a sample.
+    return row._replace(**trial.agreement.model_dump(exclude={"rows"})) if trial.agreement else row
+
+
+def records(summaries: Iterable[Summary], trials: bool = False) -> list[dict[str, Any]]:
+    """A dictionary for each run, or for each trial. A trial's also has its parameters, by their dotted names."""
+    if trials:
+        return [trial_row(run, trial)._asdict() | trial.params for run in summaries for trial in run.trials]
+    return [run_row(summary)._asdict() for summary in summaries]
+
+
+def as_csv(summaries: Iterable[Summary], trials: bool = False) -> str:
+    return to_csv(to_jsonable_python(records(summaries, trials)), (TrialRow if trials else RunRow)._fields)
+
+
+def total(rows: Sequence[RunRow], field: str) -> Total:
+    values = [getattr(row, field) for row in rows if row.ran]
+    known = [value for value in values if value is not None]
+    return Total(sum(known) if known else None, len(values) - len(known))
 
 
 def _identity(summary: Summary) -> tuple[str, str, str, dt.date | None, dt.datetime]:
     return summary.experiment, summary.run_id, summary.status, summary.date, summary.started
-
-
-def records(summaries: Iterable[Summary], trials: bool = False) -> list[dict[str, Any]]:
-    """A dictionary for each run, or for each trial."""
-    if trials:
-        return [row._asdict() for summary in summaries for row in trial_rows(summary)]
-    return [run_row(summary)._asdict() for summary in summaries]

@@ -1,8 +1,10 @@
 """Figures as people read them: three significant digits, a fitting unit, and "unknown" for None."""
 
 import datetime as dt
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
+from typing import Any
 
 UNKNOWN = "unknown"
 
@@ -12,6 +14,11 @@ def number(value: float | None) -> str:
     if value is None:
         return UNKNOWN
     return f"{value:,.0f}" if abs(value) >= 100 else f"{Decimal(f'{value:.3g}'):f}"
+
+
+def score(value: float | None) -> str:
+    """A measure of quality. Most lie between 0 and 1, where trials differ in the third decimal."""
+    return f"{value:.3f}" if value is not None and 0.1 <= abs(value) < 10 else number(value)
 
 
 def joules(value: float | None) -> str:
@@ -57,6 +64,22 @@ def percent(share: float | None) -> str:
 
 def moment(when: dt.datetime) -> str:
     return f"{when.astimezone(dt.UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def unbroken(text: str) -> str:
+    """Joins each number to its unit with a space at which no line breaks."""
+    return re.sub(r"(?<=\d) (?=(?:[mkMG]?(?:J|Wh?|g|s)|t|min|h)\b)", "\xa0", text)
+
+
+def flat_settings(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """The settings that have a value, as text under their dotted names."""
+    flat: dict[str, str] = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= flat_settings(value, f"{prefix}{name}.")
+        elif value is not None and value != []:
+            flat[prefix + name] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+    return flat
 
 
 def _scaled(value: float | None, units: Sequence[str]) -> str:

@@ -40,12 +40,22 @@ class StepOperator(BaseOperator):
         try:
             return self.step(context, event)
         except FatalError as error:
-            self.log.error("%s", error)
             self._leave_cause(context, error)
-            raise AirflowFailException(str(error)) from None
+            raise self.failure(str(error)) from None
         except Exception as error:
             self._leave_cause(context, error)
             raise
+
+    def failure(self, cause: str) -> AirflowFailException:
+        """Raise this to fail without a retry. The log shows the cause, and folds away the traceback that follows."""
+        self.log.error("%s", cause)
+        self.log.info("::group::Traceback")
+        return AirflowFailException(cause)
+
+    def skip(self, reason: str) -> AirflowSkipException:
+        """Raise this to skip. Airflow itself logs the reason only inside a folded group."""
+        self.log.info("Skipped. %s", reason)
+        return AirflowSkipException(reason)
 
     def wait_for(self, trigger: PollingTrigger) -> None:
         """Check once, then defer. Without `deferrable`, poll here and hold the worker slot."""

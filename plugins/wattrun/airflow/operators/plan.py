@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from airflow.sdk import Context
-from airflow.sdk.exceptions import AirflowSkipException
 
+from wattrun.airflow.files import ExperimentFile, Given
 from wattrun.airflow.hooks import ConnectionCredentials
 from wattrun.airflow.operators.base import StepOperator
 from wattrun.airflow.params import apply_form
 from wattrun.errors import InputError
-from wattrun.spec.experiment import Experiment
-from wattrun.spec.load import as_experiment, with_overrides
+from wattrun.spec.load import with_overrides
 from wattrun.spec.values import parse_date, yesterday
 from wattrun.steps.naming import run_key
 from wattrun.store.matching import base_folder
@@ -30,13 +29,14 @@ class PlanExperimentOperator(StepOperator):
     def __init__(
         self,
         *,
-        experiment: Experiment | Path | str,
+        experiment: Given,
         overrides: Mapping[str, Any] | None = None,
         form: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.experiment = as_experiment(experiment)
+        self.file = ExperimentFile.of(experiment)
+        self.experiment = self.file.experiment
         self.overrides = overrides
         self.form = form
 
@@ -50,6 +50,12 @@ class PlanExperimentOperator(StepOperator):
         overrides = dict(self.overrides or {})
         date = _date(overrides.pop("date", None) or (context["params"].get("date") if self.form else None), context)
         context["ti"].xcom_push("date", date.isoformat())
+        if self.form and not context["dag_run"].note:
+            # Airflow shows a run's note beside its name and logical date, which can both be a day later.
+            context["ti"].update_dagrun_note(f"Data of {date}")
+        if self.file.problem:
+            raise InputError(self.file.problem)
+        self.file.remember()
         experiment = with_overrides(self.experiment, overrides, Path(base_folder(self.experiment.input_uri)).absolute())
         if self.form:
             experiment = apply_form(experiment, context["params"], list(self.dag.params))
@@ -58,7 +64,7 @@ class PlanExperimentOperator(StepOperator):
         try:
             request = plan_run(experiment, context["run_id"], self.run_key(context), date, credentials)
         except NoDataError as reason:
-            raise AirflowSkipException(str(reason)) from None
+            raise self.skip(str(reason)) from None
         return request.model_dump(mode="json")
 
 

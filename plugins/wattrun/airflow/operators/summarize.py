@@ -2,19 +2,22 @@
 
 from typing import Any
 
-from airflow.sdk import BaseOperator, Context
-from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
+from airflow.sdk import Context
 
 from wattrun.airflow.hooks import ConnectionCredentials, context_for
 from wattrun.airflow.links import ReportLink
-from wattrun.airflow.operators.base import ERROR_KEY
+from wattrun.airflow.operators.base import ERROR_KEY, StepOperator
+from wattrun.airflow.operators.groups import DeleteInstanceGroupOperator
 from wattrun.airflow.operators.plan import PlanExperimentOperator
-from wattrun.errors import describe
+from wattrun.errors import WattrunError, describe
+from wattrun.report.wording import leading_trial
 from wattrun.spec.experiment import Experiment
+from wattrun.steps.context import RunContext
+from wattrun.steps.workers import teardown
 from wattrun.store.records.summary import Summary
 
 
-class EnergySummaryOperator(BaseOperator):
+class EnergySummaryOperator(StepOperator):
     """Write the summary to the store and to the XCom `summary`, then fail or skip if the run did.
 
     Make it a teardown with `on_failure_fail_dagrun=True` and no setups. It takes the plan task's id and not its
@@ -28,7 +31,7 @@ class EnergySummaryOperator(BaseOperator):
         super().__init__(**kwargs)
         self.plan_task_id = plan_task_id
 
-    def execute(self, context: Context) -> dict[str, Any]:
+    def step(self, context: Context, state: dict[str, Any]) -> dict[str, Any]:
         from wattrun.report.terminal import summary_text
 
         summary = self._summarize(context)
@@ -36,9 +39,9 @@ class EnergySummaryOperator(BaseOperator):
         context["ti"].xcom_push("summary", document)
         self.log.info("%s", summary_text(summary))
         if summary.status == "skipped":
-            raise AirflowSkipException(summary.error)
+            raise self.skip(summary.error or "")
         if summary.status == "failed":
-            raise AirflowFailException(summary.error)
+            raise self.failure(summary.error or "")
         for asset in self.outlets:
             context["outlet_events"][asset].extra = _headlines(summary)
         return document
@@ -51,14 +54,18 @@ class EnergySummaryOperator(BaseOperator):
         between = plan.get_flat_relative_ids(upstream=False) & self.get_flat_relative_ids(upstream=True)
         task_ids = [task_id for task_id in self.dag.task_ids if task_id in {plan.task_id, *between}]
         states = ti.get_task_states(self.dag_id, task_ids=task_ids, run_ids=[context["run_id"]])[context["run_id"]]
-        error = "\n".join(dict.fromkeys(_causes(context, task_ids, states))) or None
+        error = _lines(*_causes(context, task_ids, states))
         if states[plan.task_id] == "success":
             try:
-                return finish_run(context_for(ti.xcom_pull(plan.task_id)), error)
+                run = context_for(ti.xcom_pull(plan.task_id))
+                # "Clear only failed tasks" gets new VMs, and does not repeat a delete_group that is green.
+                deletes = (task for task in self.upstream_list if isinstance(task, DeleteInstanceGroupOperator))
+                is_green = all(states[task.task_id] == "success" for task in deletes)
+                return finish_run(run, _lines(error, _tear_down(run) if is_green else None))
             except Exception as problem:
                 if ti.try_number <= ti.max_tries:
                     raise
-                error = "\n".join(filter(None, [error, describe(problem)]))
+                error = _lines(error, describe(problem))
 
         settings, date, reason = (ti.xcom_pull(plan.task_id, key=key) for key in ("settings", "date", ERROR_KEY))
         # Marking a run as failed skips its waiting tasks too, so a skip counts only if something asked for it.
@@ -67,6 +74,20 @@ class EnergySummaryOperator(BaseOperator):
         cause = reason or error or f"{plan.task_id} did not run ({states[plan.task_id]})."
         credentials = ConnectionCredentials.of(experiment.compute)
         return finish_unplanned(experiment, context["run_id"], plan.run_key(context), date, status, cause, credentials)
+
+
+def _tear_down(run: RunContext) -> str | None:
+    """Say what went wrong, if anything did."""
+    try:
+        if teardown.has_groups(run):
+            teardown.tear_down(run)
+    except WattrunError as error:
+        return str(error)
+    return None
+
+
+def _lines(*causes: str | None) -> str | None:
+    return "\n".join(dict.fromkeys(filter(None, causes))) or None
 
 
 def _causes(context: Context, task_ids: list[str], states: dict[str, Any]) -> list[str]:
@@ -84,6 +105,8 @@ def _causes(context: Context, task_ids: list[str], states: dict[str, Any]) -> li
 
 def _headlines(summary: Summary) -> dict[str, Any]:
     energy = summary.energy.model_dump(include={"joules", "measured_joules", "estimated_joules"})
-    figures = summary.model_dump(mode="json", include={"status", "date", "cost_usd", "co2e_grams", "summary_uri"})
-    trial = {"rows", "rows_per_second", "joules_per_1k_rows", "output_uri"}
-    return figures | energy | (summary.trials[0].model_dump(include=trial) if len(summary.trials) == 1 else {})
+    run = {"status", "date", "cost_usd", "co2e_grams", "summary_uri", "published_uri"}
+    figures = summary.model_dump(mode="json", include=run)
+    trial = {"rows", "reused_rows", "rows_per_second", "joules_per_1k_rows", "output_uri"}
+    chosen = leading_trial(summary) if len(summary.trials) == 1 or (summary.choice and summary.choice.trial) else None
+    return figures | energy | (chosen.model_dump(include=trial) | {"trial": chosen.name} if chosen else {})

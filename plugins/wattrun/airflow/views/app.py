@@ -1,23 +1,24 @@
-"""The routes. Each needs a login, and gets its runs from `runs`, which checks the user's access to their DAGs."""
+"""The routes. Each needs a login, and shows only what `runs` lets that user see."""
 
 import math
-import secrets
 from typing import Annotated
 from urllib.parse import urlencode
 
 from airflow.api_fastapi.core_api.security import GetUserDep
-from fastapi import FastAPI, HTTPException, Query, Request, Response
-from fastapi.responses import HTMLResponse
-from pydantic_core import to_jsonable_python
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 
-from wattrun.airflow.views import pages_path
-from wattrun.airflow.views.runs import Run, all_runs, runs_of
+from wattrun.airflow.views import PREFIX, pages_path
+from wattrun.airflow.views.responses import RefusalError, framed, message, url
+from wattrun.airflow.views.runs import Run, all_runs, in_xcom, may_read_any, require_access, run_state
+from wattrun.airflow.views.stored import stored_report
+from wattrun.report.charts.trends import trend_charts
 from wattrun.report.comparison import compare_figures, compare_settings
-from wattrun.report.csv_export import to_csv
 from wattrun.report.pages import render_page
 from wattrun.report.render import render_report
-from wattrun.report.rows import RunRow, records
-from wattrun.report.trends import total, trend_charts
+from wattrun.report.rows import RunRow, as_csv, total
+from wattrun.store.records.summary import Summary
 
 RUNS_PER_PAGE = 50
 
@@ -25,35 +26,36 @@ app = FastAPI(openapi_url=None)
 
 
 @app.get("/dags/{dag_id}/runs/{run_id:path}/report")
-def report(user: GetUserDep, dag_id: str, run_id: str, task: str | None = None) -> Response:
-    # Its imports are slow, and the other pages can do without them.
-    from wattrun.airflow.views.stored import stored_report
+def tab(user: GetUserDep, dag_id: str, run_id: str, task: str | None = None) -> Response:
+    """It stands under its run's header, so it links to no other run."""
+    require_access(user, dag_id)
+    state, runs = run_state(dag_id, run_id), sorted(in_xcom([dag_id], run_id), key=lambda run: run.key)
+    if run := next((run for run in runs if task in (run.task_id, None)), None):
+        links = {one.summary.experiment: f"?{urlencode({'task': one.task_id})}" for one in runs if one is not run}
+        return framed(_report(run.summary), links)
+    if state is None:
+        return message(404, "Run not found", f"{dag_id} has no run {run_id}.")
+    if state in ("success", "failed"):
+        return message(404, "No energy report", "This run has ended, and no summarize task has left a summary.")
+    waiting = message(200, "No energy report yet", "It appears here once the run's summarize task has ended.")
+    waiting.headers["Refresh"] = "5"
+    return waiting
 
-    runs = sorted(runs_of(user, dag_id, run_id), key=lambda run: run.task_id)
-    run = next((run for run in runs if task in (run.task_id, None)), None)
-    if run is None:
-        waiting = _message(
-            "No energy report yet",
-            "If this run holds a wattrun experiment, its report appears here once the summarize task has ended.",
-        )
-        waiting.headers["Refresh"] = "5"
-        return waiting
-    page = stored_report(run.summary)
-    if page is None:
-        note = "The API server cannot read this run's report in the store, so power over time is not shown."
-        warnings = [*run.summary.warnings, note] if run.summary.report_uri else run.summary.warnings
-        page = render_report(run.summary.model_copy(update={"warnings": warnings}), [])
-    links = {other.summary.experiment: other.url for other in runs if other is not run}
-    return _framed(page, links | {"History": _url("history", dag_id=dag_id, experiment=run.summary.experiment)})
+
+@app.get("/report")
+def report(user: GetUserDep, run: str) -> Response:
+    (found,) = _with_keys(user, [run])
+    return framed(_report(found.summary), {"History": url("history", experiment=found.summary.experiment)})
 
 
 @app.get("/history")
 def history(
     user: GetUserDep, dag_id: str | None = None, experiment: str | None = None, page: Annotated[int, Query(ge=1)] = 1
 ) -> Response:
-    runs = _chosen(user, dag_id, experiment)
+    runs, unreadable = _chosen(user, dag_id, experiment)
+    links = {"All experiments": url("history")} if dag_id or experiment else {}
     if not runs:
-        return _message("No runs yet", "Trigger an experiment's DAG, and its figures will be listed here.")
+        return message(200, "No runs to show", "Runs are listed once they end, if you may read their XComs.", links)
     by_experiment: dict[str, list[RunRow]] = {name: [] for name in sorted({run.row.experiment for run in runs})}
     for run in runs:
         by_experiment[run.row.experiment].append(run.row)
@@ -63,78 +65,86 @@ def history(
         "ui/history.html",
         experiments=by_experiment,
         runs=runs[(page - 1) * RUNS_PER_PAGE : page * RUNS_PER_PAGE],
+        unreadable=unreadable,
         page=page,
         pages=pages,
         total=total,
         trend_charts=trend_charts,
-        url=_url,
+        url=url,
         chosen={"dag_id": dag_id, "experiment": experiment},
     )
-    links = {"All experiments": _url("history")} if dag_id or experiment else {}
     for title, trials in ("Runs as CSV", None), ("Trials as CSV", "true"):
-        links[title] = _url("history.csv", dag_id=dag_id, experiment=experiment, trials=trials)
-    return _framed(html, links)
+        links[title] = url("history.csv", dag_id=dag_id, experiment=experiment, trials=trials)
+    return framed(html, links)
 
 
 @app.get("/history.csv")
 def history_csv(
     user: GetUserDep, dag_id: str | None = None, experiment: str | None = None, trials: bool = False
 ) -> Response:
-    summaries = [run.summary for run in reversed(_chosen(user, dag_id, experiment))]
-    table = to_csv(to_jsonable_python(records(summaries, trials)))
+    runs, _ = _chosen(user, dag_id, experiment)
+    table = as_csv([run.summary for run in reversed(runs)], trials)
     saved_as = f'attachment; filename="wattrun-{"trials" if trials else "runs"}.csv"'
     return Response(table, media_type="text/csv", headers={"Content-Disposition": saved_as})
 
 
 @app.get("/compare")
 def compare(user: GetUserDep, run: Annotated[list[str], Query(default_factory=list)]) -> Response:
+    links = {"History": url("history")}
     if len(run) != 2:
-        return _message("Choose two runs", "Tick exactly two runs in the history, then press Compare.", 400)
-    found = [match for key in run for match in _with_key(user, key)]
-    if len(found) != 2:
-        return _message("Run not found", "One of these runs has been cleared or deleted.", 404)
-    before, after = sorted(found, key=lambda one: one.summary.started.timestamp())
+        return message(400, "Choose two runs", "Tick exactly two runs in the history, then press Compare.", links)
+    before, after = sorted(_with_keys(user, run), key=lambda one: one.summary.started)
     html = render_page(
         "ui/compare.html",
         runs=[before, after],
         figures=compare_figures(before.summary, after.summary),
         settings=compare_settings(before.summary, after.summary),
+        url=url,
     )
-    return _framed(html, {"History": _url("history")})
+    return framed(html, links)
+
+
+@app.exception_handler(RefusalError)
+def refused(request: Request, refusal: RefusalError) -> Response:
+    return message(refusal.status, refusal.title, refusal.text)
+
+
+@app.exception_handler(RequestValidationError)
+def mistyped(request: Request, error: RequestValidationError) -> Response:
+    problems = " ".join(f"{problem['loc'][-1]}: {problem['msg']}." for problem in error.errors())
+    return message(400, "This address is not valid", problems, {"History": url("history")})
 
 
 @app.exception_handler(HTTPException)
-def refuse(request: Request, refusal: HTTPException) -> Response:
-    if refusal.status_code == 401:
-        return _message("Not logged in", "Log in to Airflow, then open this page again.", 401)
-    return _message("No access", refusal.detail, refusal.status_code)
+def unknown(request: Request, error: HTTPException) -> Response:
+    # Airflow answers 403 to a token that it no longer knows, as after a change of its key.
+    if error.status_code in (401, 403):
+        login = {"Log in": f"{pages_path().removesuffix(PREFIX)}/"}
+        return message(401, "Please log in", "Your login is missing or has expired. Log in to Airflow again.", login)
+    return message(error.status_code, error.detail, "There is no such page.", {"History": url("history")})
 
 
-def _chosen(user: GetUserDep, dag_id: str | None, experiment: str | None) -> list[Run]:
-    runs = runs_of(user, dag_id) if dag_id else all_runs(user)
-    return [run for run in runs if experiment in (run.summary.experiment, None)]
+def _report(summary: Summary) -> str:
+    if page := stored_report(summary):
+        return page
+    note = "The API server cannot read this run's report in the store, so power over time is not shown."
+    warnings = [*summary.warnings, note] if summary.report_uri else summary.warnings
+    return render_report(summary.model_copy(update={"warnings": warnings}), [])
 
 
-def _with_key(user: GetUserDep, key: str) -> list[Run]:
-    dag_id, _, rest = key.partition("/")
-    return [run for run in runs_of(user, dag_id, rest.partition("/")[2]) if run.key == key][:1]
+def _chosen(user: GetUserDep, dag_id: str | None, experiment: str | None) -> tuple[list[Run], list[str]]:
+    if dag_id:
+        require_access(user, dag_id)
+    runs, unreadable = all_runs(user)
+    if not runs and not may_read_any(user):
+        raise RefusalError(403, "No access", "Ask an administrator for permission to read the XComs of a DAG.")
+    return [r for r in runs if dag_id in (r.dag_id, None) and experiment in (r.summary.experiment, None)], unreadable
 
 
-def _url(route: str, **query: object) -> str:
-    given = urlencode({name: value for name, value in query.items() if value is not None})
-    return f"{pages_path()}/{route}?{given}".removesuffix("?")
-
-
-def _message(title: str, text: str, status: int = 200) -> Response:
-    return _framed(render_page("ui/message.html", title=title, text=text), {"History": _url("history")}, status)
-
-
-def _framed(page: str, links: dict[str, str], status: int = 200) -> Response:
-    """Add the links and Airflow's theme. Only that script may run, whatever a stored report holds."""
-    nonce = secrets.token_urlsafe()
-    policy = (
-        f"default-src 'none'; style-src 'unsafe-inline'; script-src 'nonce-{nonce}'; "
-        "form-action 'self'; base-uri 'none'; frame-ancestors 'self'"
-    )
-    page = page.replace("<nav></nav>", render_page("ui/frame.html", links=links, nonce=nonce), 1)
-    return HTMLResponse(page, status, {"Content-Security-Policy": policy, "Cache-Control": "no-store"})
+def _with_keys(user: GetUserDep, keys: list[str]) -> list[Run]:
+    for key in keys:
+        require_access(user, key.partition("/")[0])
+    runs = {run.key: run for run in all_runs(user)[0]}
+    if not runs.keys() >= set(keys):
+        raise RefusalError(404, "Run not found", "It has been cleared or deleted.")
+    return [runs[key] for key in keys]

@@ -1,0 +1,1 @@
+"""The charts, as data. `templates/chart.html` draws them."""
