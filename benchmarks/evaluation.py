@@ -29,7 +29,9 @@ def write(folder: Path) -> None:
         pq.write_table(pa.table({"expected": gold, "label": label, "score": noise}), folder / f"classes{number}")
         numbers = {"expected": truth, "score": truth + noise}
         pq.write_table(pa.table(numbers), folder / f"numbers{number}")
-        pq.write_table(pa.table(numbers | {"group": (np.arange(ROWS) + number * ROWS) // 50}), folder / f"ranks{number}")
+        pq.write_table(
+            pa.table(numbers | {"group": (np.arange(ROWS) + number * ROWS) // 50}), folder / f"ranks{number}"
+        )
 
 
 def score(folder: Path, name: str) -> str:
@@ -43,7 +45,9 @@ def score(folder: Path, name: str) -> str:
     one = estimate(metric, *read_graded(Grading(metric=name, **grading), tables))
     low, high = interval(metric, one)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return f"{name:<9} {one.value:.4f} ({low:.4f} to {high:.4f})  {time.perf_counter() - started:5.1f} s  {peak:5.0f} MB"
+    return (
+        f"{name:<9} {one.value:.4f} ({low:.4f} to {high:.4f})  {time.perf_counter() - started:5.1f} s  {peak:5.0f} MB"
+    )
 
 
 def main() -> None:

@@ -18,10 +18,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fastembed import TextEmbedding
 from tokenizers import Tokenizer
+from wattrun.inference.precision.convert import to_int8
 
 from benchmarks.harness import MINILM, compare, finish_wattrun, race, start_wattrun
 from wattrun.compute.cores import usable_cores
-from wattrun.inference.precision.convert import to_int8
 from wattrun.inference.tasks.text_embedding import TASK
 from wattrun.models.files import fetch_model
 from wattrun.spec.sections.model import ModelSpec

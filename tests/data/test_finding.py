@@ -122,7 +122,9 @@ def test_rows_in_a_deletion_vector_stay_deleted(plan, tmp_path):
     assert ["abcde"[row] for row in sample.keys["row"]] == sample.values["text"]
 
 
-@pytest.mark.parametrize(("marker", "name"), [(".hoodie/hoodie.properties", "Hudi"), ("metadata/1.metadata.json", "Iceberg")])
+@pytest.mark.parametrize(
+    ("marker", "name"), [(".hoodie/hoodie.properties", "Hudi"), ("metadata/1.metadata.json", "Iceberg")]
+)
 @pytest.mark.parametrize("part", ["", "/data"])
 def test_other_table_formats_are_refused_by_name(plan, tmp_path, marker, name, part):
     write_parquet(write(tmp_path, {marker: ""}) / "data/p.parquet", {"text": ["a"]})

@@ -21,7 +21,11 @@ def folder(tmp_path):
 def test_a_limit_takes_the_same_rows_from_across_the_files_with_their_true_numbers(plan, folder):
     sample = plan(folder, limit=200, workers=3)
     origins = list(zip(sample.keys["source"], sample.keys["row"], strict=True))
-    assert [f"{source} {row}" for source, row in origins] == sample.values["text"] == plan(folder, limit=200).values["text"]
+    assert (
+        [f"{source} {row}" for source, row in origins]
+        == sample.values["text"]
+        == plan(folder, limit=200).values["text"]
+    )
     assert len(set(origins)) == 200
     assert len({(source, row // 500) for source, row in origins}) == 12
     assert len(plan(folder, limit=10**9).keys["row"]) == 6000
@@ -68,7 +72,11 @@ def test_several_ids_and_kept_columns_reach_the_output_and_name_a_rejected_row(j
     columns = {"shop": ["a", "a", "b"], "n": [1, 2, 1], "text": ["bala", None, "kone"], "tags": [["x"], [], ["y", "z"]]}
     data = write_parquet(tmp_path / "t.parquet", columns)
     outcome = job(text_model(tmp_path / "m"), data, id="shop, n", keep="tags", max_rejected_rows=1).run()
-    assert outcome.output.drop("embedding").to_pydict() == {"shop": ["a", "b"], "n": [1, 1], "tags": [["x"], ["y", "z"]]}
+    assert outcome.output.drop("embedding").to_pydict() == {
+        "shop": ["a", "b"],
+        "n": [1, 1],
+        "tags": [["x"], ["y", "z"]],
+    }
     assert list(outcome.rejects[0].items())[:4] == [("shop", "a"), ("n", 2), ("source", "t.parquet"), ("row", 1)]
     assert outcome.results[0].first_rejection.startswith("t.parquet row 1 (shop a, n 2): ")
 

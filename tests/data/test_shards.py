@@ -44,7 +44,12 @@ def test_a_folder_of_mixed_formats_gives_one_schema_and_passes_over_notes(job, m
         tmp_path / "d/a.parquet", {"id": pa.array([1], pa.int32()), "text": pa.array(["bala"]).dictionary_encode()}
     )
     write_parquet(tmp_path / "d/b/000000", {"Text": pa.array(["kone"], pa.large_string()), "ID": [2]})
-    files = {"c.csv": "id,text\n003,miri\n", "d.jsonl": '{"id": 4, "text": "suto"}', "README.md": "", "_meta.json": "{}"}
+    files = {
+        "c.csv": "id,text\n003,miri\n",
+        "d.jsonl": '{"id": 4, "text": "suto"}',
+        "README.md": "",
+        "_meta.json": "{}",
+    }
     for name, content in files.items():
         (tmp_path / "d" / name).write_text(content)
     assert job(model, tmp_path / "d", id="id").run().column("id") == ["1", "2", "003", "4"]

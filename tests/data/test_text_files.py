@@ -173,7 +173,10 @@ def test_a_feature_that_is_also_the_id_keeps_its_spelling_there(read):
 
 def test_json_keys_that_look_alike_stay_apart(read):
     lines = '{"_id": "m", "id": "A", "t": 1, "T": 300}\n{"_id": "n", "T": 5}\n'
-    assert read(lines, "t.jsonl", **NUMBERS | {"id": "id", "columns": ["t", "T"]})[0] == [("A", 1, 300), (None, None, 5)]
+    assert read(lines, "t.jsonl", **NUMBERS | {"id": "id", "columns": ["t", "T"]})[0] == [
+        ("A", 1, 300),
+        (None, None, 5),
+    ]
 
 
 @pytest.fixture

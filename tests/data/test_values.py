@@ -107,7 +107,9 @@ def test_the_order_of_features_is_never_guessed(job, tmp_path, width):
 def test_a_column_named_after_an_input_goes_to_it_wherever_it_is_listed(job, tmp_path, names):
     model = echo(tmp_path, age=(FLOAT,), pair=(FLOAT, 2), home_dist=(FLOAT,))
     values = {"h": 5, "a": 1, "b": 2}
-    data = save(tmp_path / "t.csv", {name: [40 if name.lower() == "age" else values[name[0].lower()]] for name in names})
+    data = save(
+        tmp_path / "t.csv", {name: [40 if name.lower() == "age" else values[name[0].lower()]] for name in names}
+    )
     (row,) = job(model, data, task="tensors", columns=names).run().output.to_pylist()
     assert (row["age_out"], row["home_dist_out"], row["pair_out"]) == (40, 5, [1, 2])
 

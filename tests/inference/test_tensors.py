@@ -29,7 +29,9 @@ def mlp(features):
 @pytest.mark.parametrize("shape", [{}, {"batch": 64}])
 def test_a_table_split_inside_its_row_groups_gives_each_row_once(job, tmp_path, shape):
     data = write_table(tmp_path / "t.parquet", 100_003, row_group_size=45_000)
-    outcome = job(tabular_model(tmp_path / "m", **shape), data, task="tabular", id="id", columns="f0,f1,f2,f3", workers=3).run()
+    outcome = job(
+        tabular_model(tmp_path / "m", **shape), data, task="tabular", id="id", columns="f0,f1,f2,f3", workers=3
+    ).run()
     assert outcome.column("id") == list(range(100_003))
     np.testing.assert_allclose(outcome.column("y"), mlp(make_features(100_003)), atol=1e-5)
 

@@ -24,7 +24,10 @@ def choose(trials=TRIALS, worse=("short",), **settings):
 
 
 def test_the_least_energy_among_those_that_are_no_worse_is_chosen():
-    assert choose() == ("int8", "Use int8: accuracy 0.909 against 0.911 for fp32, no real difference, for 46% less energy.")
+    assert choose() == (
+        "int8",
+        "Use int8: accuracy 0.909 against 0.911 for fp32, no real difference, for 46% less energy.",
+    )
 
 
 def test_a_cheaper_trial_that_is_worse_is_named_and_passed_over():

@@ -30,7 +30,18 @@ def tracked(folder, address):
 def server(tmp_path):
     """A real tracking server. The full package cannot be installed beside Airflow, so uv gives it an environment."""
     port = free_port()
-    command = [sys.executable, "-m", "uv", "tool", "run", "--python", sys.executable, "--from", "mlflow>=3.19", "mlflow"]
+    command = [
+        sys.executable,
+        "-m",
+        "uv",
+        "tool",
+        "run",
+        "--python",
+        sys.executable,
+        "--from",
+        "mlflow>=3.19",
+        "mlflow",
+    ]
     command += ["server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     process = subprocess.Popen(command, cwd=tmp_path, env=os.environ | quiet, start_new_session=True)
@@ -58,7 +69,9 @@ def test_a_run_is_a_parent_with_a_child_for_each_trial_however_often_it_is_sent(
     client = MlflowClient(server)
     runs = client.search_runs([client.get_experiment_by_name("numbers").experiment_id])
     assert sorted(run.info.run_name for run in runs) == ["batch_size=1", "batch_size=8", summary.run_id]
-    parent, child = (next(run for run in runs if run.info.run_name == name) for name in (summary.run_id, "batch_size=8"))
+    parent, child = (
+        next(run for run in runs if run.info.run_name == name) for name in (summary.run_id, "batch_size=8")
+    )
     assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id
     assert (child.data.params["inference.batch_size"], child.data.metrics["mae"]) == ("8", 0)
     assert [parent.data.metrics[name] for name in ("joules", "cost_usd")] == [summary.energy.joules, summary.cost_usd]

@@ -50,16 +50,31 @@ def measure(tmp_path, settings):
         plan = {"date": DAY, "planned_at": 0, "slot_rows": [100]}
         folder.plan.write(Plan(experiment=experiment, run_id=run_id, trials=trials, **plan))
         trial = dict.fromkeys(["provider", "precision", "worst_error", "coverage", "cost_usd", "rejects_uri"]) | {
-            "name": trials[0].name, "params": {}, "rows": 100, "rejected_rows": 0, "truncated_rows": 0,
-            "seconds": seconds, "rows_per_second": 100 / seconds, "joules": 500, "joules_per_1k_rows": 5000,
-            "measured_share": 1, "repeats": 1, "output_uri": "", "machine_type": "g2-standard-4",
+            "name": trials[0].name,
+            "params": {},
+            "rows": 100,
+            "rejected_rows": 0,
+            "truncated_rows": 0,
+            "seconds": seconds,
+            "rows_per_second": 100 / seconds,
+            "joules": 500,
+            "joules_per_1k_rows": 5000,
+            "measured_share": 1,
+            "repeats": 1,
+            "output_uri": "",
+            "machine_type": "g2-standard-4",
         }
         vm = {"name": "vm", "seconds": 120 + seconds, "joules": 2900, "phases": {}}
         attempt = {"zone": ZONE_A, "machine_type": "g2-standard-4", "outcome": "ready", "seconds": 120}
         now = dt.datetime.now(dt.UTC)
         summary = Summary(
-            experiment=experiment.name, run_id=run_id, status=status, settings={},
-            started=now, finished=now + dt.timedelta(hours=9), summary_uri=folder.summary.uri,
+            experiment=experiment.name,
+            run_id=run_id,
+            status=status,
+            settings={},
+            started=now,
+            finished=now + dt.timedelta(hours=9),
+            summary_uri=folder.summary.uri,
             trials=[trial],
             attempts=[attempt | {"code": None, "message": None}],
             energy={"joules": 2900, "phases": {"inference": 500}, "vms": [vm]},

@@ -16,6 +16,7 @@ from wattrun.inference.precision.runnable import Graphs
 from wattrun.inference.preparation import prepare
 from wattrun.inference.providers import Provider
 from wattrun.inference.tasks import task_of
+from wattrun.inference.tasks.encoders.columns import model_needs
 from wattrun.models.files import fetch_model
 from wattrun.spec.sections.data import DataSpec
 from wattrun.spec.sections.inference import InferenceSpec
@@ -53,9 +54,9 @@ class Job:
         for name, place in files.files.items():
             Location(str(self.folder / "model" / name)).copy_from(place)
         sources = find_sources(self.data, task.reads, Location(str(data)))
-        self.shards, reading = cut_shards(
-            sources, self.data, task.reads, workers, Location(str(self.folder / "scratch")), needs=__import__("wattrun.inference.tasks.encoders.columns",fromlist="x").model_needs([(self.folder / "model", self.model)], self.data) if task.reads == "numbers" else None
-        )
+        needs = model_needs([(self.folder / "model", self.model)], self.data) if task.reads == "numbers" else None
+        scratch = Location(str(self.folder / "scratch"))
+        self.shards, reading = cut_shards(sources, self.data, task.reads, workers, scratch, needs=needs)
         self.sample = sample_shards(self.shards)
         settings = self.model, self.inference, self.data
         self.workload = Workload(self.folder / "model", *settings, reading, self.sample, Location)

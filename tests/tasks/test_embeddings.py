@@ -145,8 +145,12 @@ def test_a_worker_obeys_what_was_resolved(job, tmp_path, data):
     workload = job(text_model(tmp_path / "m"), data).workload
     resolved = LoadedModel(workload, Provider(1)).resolved
     assert resolved.model_dump(exclude_none=True) == {
-        "inputs": {"input_ids": ["text"]}, "max_length": 512, "prompt": [""],
-        "output": "last_hidden_state", "pooling": "mean", "normalize": True,
+        "inputs": {"input_ids": ["text"]},
+        "max_length": 512,
+        "prompt": [""],
+        "output": "last_hidden_state",
+        "pooling": "mean",
+        "normalize": True,
     }
     model = LoadedModel(replace(workload, resolved=resolved.but(max_length=4, pooling="max")), Provider(1))
     _, answers = model.predictor.answer(model.first.encoded, [np.array([0])]).in_order()

@@ -8,6 +8,7 @@ from wattrun.cli.check import check
 from wattrun.cli.clean import clean
 from wattrun.cli.console import messages
 from wattrun.cli.energy import energy
+from wattrun.cli.estimate import estimate
 from wattrun.cli.export import export
 from wattrun.cli.history import history
 from wattrun.cli.reap import reap
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(run)
 app.command()(check)
+app.command()(estimate)
 app.command()(export)
 app.command()(energy)
 app.command()(reap)

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from wattrun.errors import InputError
-from wattrun.report.pages import flat_settings
+from wattrun.report.units import flat_settings
 from wattrun.spec.sections.quality import AGREEMENTS, FIGURES
 from wattrun.store.records.summary import Summary, TrialSummary
 from wattrun.store.staging import digest

@@ -17,7 +17,7 @@ import psutil
 BOOT = files("wattrun.compute.gce") / "boot"
 
 # The worker runs on this Python, less the libraries that its pins leave out.
-_NOT_ON_VMS = ["airflow", "deltalake", "jinja2", "leather", "rich", "scipy", "sklearn", "typer"]
+_NOT_ON_VMS = ["airflow", "deltalake", "jinja2", "rich", "scipy", "sklearn", "typer"]
 _WORKERS_PYTHON = f'PYTHONPATH="$PYTHONPATH:$VM_ROOT/site" exec {shlex.quote(sys.executable)} "$@"'
 _MACHINE = {
     "poweroff": 'touch "$VM_ROOT/off"',

@@ -91,9 +91,15 @@ class _Converter:
             table = pa.csv.read_csv(
                 pa.py_buffer(block.content),
                 pa.csv.ReadOptions(use_threads=False, block_size=step, column_names=names),
-                pa.csv.ParseOptions(delimiter=self._dialect.separator, quote_char=quoted and '"', newlines_in_values=quoted),
+                pa.csv.ParseOptions(
+                    delimiter=self._dialect.separator, quote_char=quoted and '"', newlines_in_values=quoted
+                ),
                 pa.csv.ConvertOptions(
-                    check_utf8=False, column_types=wanted, include_columns=[*wanted], null_values=["", "NA"], decimal_point=mark
+                    check_utf8=False,
+                    column_types=wanted,
+                    include_columns=[*wanted],
+                    null_values=["", "NA"],
+                    decimal_point=mark,
                 ),
             )
         except pa.ArrowInvalid:

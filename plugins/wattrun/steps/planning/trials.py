@@ -25,7 +25,7 @@ from wattrun.spec.experiment import Experiment
 from wattrun.spec.machines import gpus_of
 from wattrun.spec.sections.compute import ComputeSpec
 from wattrun.spec.sections.model import ModelSpec
-from wattrun.spec.sections.quality import METRICS, EvaluateSpec, is_python_file
+from wattrun.spec.sections.quality import METRICS, EvaluateSpec
 from wattrun.spec.sweep import Combination, combinations
 from wattrun.steps.naming import trial_keys
 from wattrun.store.layout import Store
