@@ -24,7 +24,7 @@ from wattrun.compute.local import LocalBackend
 from wattrun.errors import WattrunError
 from wattrun.spec.load import load_experiment
 from wattrun.spec.values import yesterday
-from wattrun.steps.driver import run_experiment
+from wattrun.steps.experiment import run_experiment
 from wattrun.steps.workers import health
 
 

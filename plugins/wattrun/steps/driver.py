@@ -1,6 +1,5 @@
-"""Run the steps in order in one process, as Airflow would run them in tasks."""
+"""See a planned run's VMs through in one process, as Airflow would in tasks."""
 
-import datetime as dt
 import logging
 import signal
 import threading
@@ -11,19 +10,13 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from itertools import count
 
-from wattrun.errors import FatalError, InputError, describe
-from wattrun.spec.experiment import Experiment
+from wattrun.errors import FatalError, describe
 from wattrun.steps import RETRIES
 from wattrun.steps.context import RunContext
-from wattrun.steps.naming import run_key
-from wattrun.steps.planning.inputs import NoDataError
-from wattrun.steps.planning.plan import plan_run
-from wattrun.steps.summary.finish import Ending, finish_run, finish_unplanned
 from wattrun.steps.workers import teardown
 from wattrun.steps.workers.search import GroupSearch
 from wattrun.steps.workers.slot import Slot
 from wattrun.steps.workers.starting import has_room
-from wattrun.store.records.summary import Summary
 from wattrun.store.records.workers import Order
 
 log = logging.getLogger(__name__)
@@ -32,25 +25,6 @@ INTERRUPTED = "The run was interrupted."
 
 OnProgress = Callable[[int, int], None]
 """Takes the rows done and the rows in all."""
-
-
-def run_experiment(experiment: Experiment, run_id: str, date: dt.date, on_progress: OnProgress) -> Summary:
-    """Raises InputError for bad input. Every other ending has a summary."""
-    key = run_key(run_id, "cli")
-    try:
-        run = RunContext(plan_run(experiment, run_id, key, date, None), None)
-    except InputError:
-        raise
-    except Exception as error:
-        status: Ending = "skipped" if isinstance(error, NoDataError) else "failed"
-        return finish_unplanned(experiment, run_id, key, date, status, describe(error), None)
-    problems = see_through(run, on_progress)
-    try:
-        return finish_run(run, "\n".join(problems) or None)
-    except Exception as error:
-        return finish_unplanned(
-            experiment, run_id, key, date, "failed", "\n".join(dict.fromkeys([*problems, describe(error)])), None
-        )
 
 
 def see_through(run: RunContext, on_progress: OnProgress, stop: threading.Event | None = None) -> list[str]:
