@@ -94,12 +94,12 @@ def test_an_aborted_shard_leaves_nothing_and_can_run_again(job, model, tmp_path,
     assert run.read("output")["id"].to_pylist() == list(range(1000))
 
 
-def test_a_plain_job_imports_neither_pandas_nor_onnx(model, tmp_path):
+def test_a_plain_job_imports_no_slow_library(model, tmp_path):
     (tmp_path / "t.csv").write_text("text\nbala\nkone\n")
     script = (
         "import sys; from tests.support.engines import Job; run = Job(*sys.argv[1:])\n"
         "with run.engine() as engine: engine.adopt(engine.propose()); run.run_shard(engine, run.shards[0])\n"
-        "print({'pandas', 'onnx', 'PIL'} & set(sys.modules))"
+        "print({'pandas', 'onnx', 'deltalake'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, tmp_path, model, tmp_path / "t.csv"]
     assert subprocess.check_output(command, text=True) == "set()\n"
@@ -108,7 +108,7 @@ def test_a_plain_job_imports_neither_pandas_nor_onnx(model, tmp_path):
 def test_models_and_data_are_read_from_cloud_storage(job, model, tmp_path, gcs):
     write_texts(tmp_path / "d/a.parquet", 40)
     (tmp_path / "d/b.csv").write_text("id,text\n40,bala\n")
-    for path in tmp_path.glob("[md]/*"):
+    for path in filter(os.path.isfile, tmp_path.glob("[md]/**/*")):
         Location(f"{gcs}/{path.relative_to(tmp_path)}").write_bytes(path.read_bytes())
     run = job(f"{gcs}/m/model.onnx", f"{gcs}/d", id="id", workers=2)
     assert run.run().output == job(model, tmp_path / "d", id="id", workers=2).run().output

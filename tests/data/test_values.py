@@ -87,10 +87,11 @@ def test_large_integers_in_arrays_are_exact(job, tmp_path, name):
     assert outcome.column("x_out") == [[2**53 + 1, 1]]
 
 
-@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 1, 2)])
+@pytest.mark.parametrize("axes", [None, [2, 0, 1]])
 def test_arrow_tensors_keep_their_shape_and_order(job, tmp_path, axes):
-    values = np.arange(96, dtype="f").reshape(4, 2, 3, 4).transpose(axes)
-    data = write_parquet(tmp_path / "t.parquet", {"x": pa.FixedShapeTensorArray.from_numpy_ndarray(values)})
+    stored = pa.FixedSizeListArray.from_arrays(np.arange(96, dtype="f"), 24)
+    tensors = pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.float32(), (2, 3, 4), permutation=axes), stored)
+    data, values = write_parquet(tmp_path / "t.parquet", {"x": tensors}), tensors.to_numpy_ndarray()
     outcome = job(echo(tmp_path, x=(FLOAT, *values.shape[1:])), data, task="tensors").run()
     assert outcome.column("x_out") == values.tolist()
 

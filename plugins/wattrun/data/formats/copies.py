@@ -43,9 +43,8 @@ def copy_as_parquet(source: Source, request: Request, scratch: Location) -> tupl
     settings = data.columns, request.copied, data.quoting, data.totals, data.missing, request.content
     stamp = digest(READER_VERSION, *source.identity, *settings, request.needs and request.needs.identity)[:32]
     # Format 1 records know a copy by this name alone, and their runs must resume.
-    known_by = json.dumps(
-        [1, source.uri, source.size, source.version, data.columns, *(data.id or [None]), request.content]
-    )
+    ids: Sequence[str | None] = data.id or [None]
+    known_by = json.dumps([1, source.uri, source.size, source.version, data.columns, *ids, request.content])
     copy = scratch / stamp / f"{digest(known_by)[:32]}.parquet"
     if not copy.exists():
         if format_of(source.uri) == "csv":

@@ -22,8 +22,8 @@ class Dialect:
     def rows(self, block: Block) -> Iterator[tuple[int, list[str], list[str]]]:
         """Each row's first line number, its cells and its lines."""
         lines, start = block.texts(), 0
-        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.spaced, quoting=quoting, strict=True)
+        quote = '"' if self.quotes else None
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=self.spaced, quotechar=quote, strict=True)
         try:
             for cells in reader:
                 yield block.first_line + start, cells, lines[start : reader.line_num]
