@@ -11,6 +11,8 @@ COMPILE := $(UV) pip compile - --quiet --no-header --no-annotate --no-build --py
 pin = pins=$$(echo '$(2)' | $(COMPILE) $(BOOT)/requirements.in --python-platform x86_64-manylinux_2_35) \
 	&& printf '\043 Python $(VERSION)\n%s\n' "$$pins" >$(BOOT)/requirements-$(1).txt
 
+# uv compiles no bytecode, so without a cache every start would compile each library again.
+unexport PYTHONDONTWRITEBYTECODE
 export GCSFS_NO_TELEMETRY := 1
 export ORT_DISABLE_TELEMETRY := 1
 

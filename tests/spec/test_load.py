@@ -87,7 +87,7 @@ def test_no_break_spaces_from_a_web_page_are_plain_spaces(load):
 
 def test_words_that_yaml_would_convert_stay_as_typed(load):
     experiment = load("name: 007\nmodel: m.onnx\ndata: {uri: d, id: no, columns: [1e3, on]}")
-    assert (experiment.name, experiment.data.id, experiment.data.columns) == ("007", "no", ["1e3", "on"])
+    assert (experiment.name, experiment.data.id, experiment.data.columns) == ("007", ["no"], ["1e3", "on"])
 
 
 def test_a_sweep_is_every_combination(load):

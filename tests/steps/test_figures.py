@@ -3,8 +3,9 @@
 import pytest
 
 from wattrun.compute.backend import Observation, Vm
+from wattrun.quality.choice import best_trials
 from wattrun.steps.summary.billing import billed_intervals
-from wattrun.steps.summary.trials import best_trials, busy_seconds
+from wattrun.steps.summary.trials import busy_seconds
 from wattrun.steps.workers.health import why_lost
 from wattrun.store.records.groups import Attempt, Fault, Group
 from wattrun.store.records.shards import Receipt
@@ -23,7 +24,7 @@ def test_busy_time_counts_overlaps_once_and_gaps_not_at_all():
 
 def trial(name, low, high):
     spread = {"rows_per_second": Spread(low=low, high=high)} if high > low else {}
-    figures = {"rows_per_second": (low + high) / 2, "joules_per_1k_rows": 1 / low, "cost_usd": None}
+    figures = {"rows": 100, "seconds": 200 / (low + high), "joules": 1 / low, "cost_usd": None}
     return TrialSummary.model_construct(name=name, spread=spread, **figures)
 
 

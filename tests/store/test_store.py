@@ -65,7 +65,7 @@ def test_an_empty_store_is_reachable_and_a_mistyped_bucket_is_named(gcs):
 
 
 def test_a_record_from_a_newer_release_is_refused_by_name(root):
-    (root / "new.json").write_bytes(b'{"format_version": 2, "vm": "a", "at": 1}')
+    (root / "new.json").write_bytes(b'{"format_version": 3, "vm": "a", "at": 1}')
     with pytest.raises(FatalError, match=r"new\.json cannot be read: .*newer wattrun"):
         (root / "new.json").read(Release)
 

@@ -60,7 +60,7 @@ def _bootstrap(score: Score, expected: np.ndarray, found: np.ndarray, groups: Se
 
     def draw() -> float:
         picks = random.integers(units, size=drawn)
-        rows = np.concatenate([groups[pick] for pick in picks]) if groups else picks
+        rows = np.concatenate([groups[pick] for pick in picks.tolist()]) if groups else picks
         return score(expected[rows], found[rows])
 
     # A draw may hold one class only, which the libraries warn of and score as NaN.

@@ -69,6 +69,8 @@ class Experiment(Section):
             raise ValueError("output.incremental runs one trial once; remove it, or sweep, compare and repeats")
         if self.output.incremental and self.data and self.data.limit:
             raise ValueError("the sample of data.limit changes with every file; remove it, or output.incremental")
+        if self.evaluate and self.evaluate.group and self.data and self.data.limit:
+            raise ValueError("data.limit would leave rows out of each evaluate.group; remove one of them")
         if self.choose.least == "cost" and self.compute.backend == "local" and self.energy.usd_per_hour is None:
             raise ValueError("this machine has no list price; to choose by cost, set energy.usd_per_hour")
         return self

@@ -40,7 +40,8 @@ def json_schemas() -> dict[str, dict[str, Any]]:
 def short_name(dotted: str) -> str:
     """`compute.size` is `size`; `data.uri` is `data_uri`, since `uri` alone would not do."""
     word = dotted.rpartition(".")[2]
-    return dotted.replace(".", "_") if word == "uri" or word in Experiment.model_fields else word
+    is_taken = word == "uri" or word in Experiment.model_fields or dotted == "model.labels"
+    return dotted.replace(".", "_") if is_taken else word
 
 
 def full_name(name: str) -> str:

@@ -40,7 +40,7 @@ class Section(BaseModel):
 def parse_duration(value: object, longest_days: int = 120) -> dt.timedelta:
     if isinstance(value, dt.timedelta):
         return value
-    text = str(value).strip().lower()
+    text = str(value).strip().lower().removeprefix("pt")  # ISO 8601, as in PT2H
     if text != "0" and (not text or _AMOUNT.sub("", text)):
         raise ValueError("write a duration with its unit, such as 90s, 45m or 1h30m")
     seconds = sum(float(amount) * _SECONDS[unit[0]] for amount, unit in _AMOUNT.findall(text))

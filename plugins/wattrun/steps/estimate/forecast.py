@@ -56,11 +56,11 @@ def estimate_run(parts: Sequence[tuple[Experiment, Inputs]]) -> Estimate:
 
 
 def pilot_of(experiment: Experiment, rows: int) -> Experiment:
-    """A sample of the same job on one worker, whose results go nowhere but the store."""
+    """A sample of the same job on one worker, whose results are not judged and go nowhere but the store."""
     assert experiment.data
     data = experiment.data.model_copy(update={"limit": min(rows, experiment.data.limit or rows)})
     compute = experiment.compute.model_copy(update={"size": 1, "min_size": None})
-    private = {name: Experiment.model_fields[name].default for name in ("output", "track")}
+    private = {name: Experiment.model_fields[name].default for name in ("evaluate", "choose", "output", "track")}
     # `compute` already is the machine that these trials name, and their size would undo the pilot's.
     compare = {
         name: {dotted: value for dotted, value in (settings or {}).items() if not dotted.startswith("compute.")}

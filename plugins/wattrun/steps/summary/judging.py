@@ -103,7 +103,7 @@ def _grade(trials: Sequence[Finished], grouped: bool, warnings: list[str]) -> tu
 def _estimate(metric: Metric, one: Finished, grouped: bool, beside: Sequence[Finished]) -> Estimate:
     grading = one.trial.grading
     assert grading
-    columns = [*filter(None, [EXPECTED, grading.answer, grading.winner, grouped and GROUP])]
+    columns = [*filter(None, [EXPECTED, grading.answer, grading.winner, GROUP if grouped else None])]
     graded = read_graded(grading, read_output(one, columns, beside), by_name=metric.judges == "either")
     result = estimate(metric, *graded)
     if not math.isfinite(result.value):

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, field_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Value(BaseModel):
