@@ -87,13 +87,21 @@ def test_large_integers_in_arrays_are_exact(job, tmp_path, name):
     assert outcome.column("x_out") == [[2**53 + 1, 1]]
 
 
-@pytest.mark.parametrize("axes", [None, [2, 0, 1]])
+@pytest.mark.parametrize("axes", [None, [2, 1, 0]])
 def test_arrow_tensors_keep_their_shape_and_order(job, tmp_path, axes):
     stored = pa.FixedSizeListArray.from_arrays(np.arange(96, dtype="f"), 24)
     tensors = pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.float32(), (2, 3, 4), permutation=axes), stored)
-    data, values = write_parquet(tmp_path / "t.parquet", {"x": tensors}), tensors.to_numpy_ndarray()
+    data = write_parquet(tmp_path / "t.parquet", {"x": tensors})
+    values = np.arange(96).reshape(4, 2, 3, 4).transpose((0, 3, 2, 1) if axes else (0, 1, 2, 3))
     outcome = job(echo(tmp_path, x=(FLOAT, *values.shape[1:])), data, task="tensors").run()
     assert outcome.column("x_out") == values.tolist()
+
+
+def test_tensors_whose_axes_could_be_rotated_either_way_are_refused(job, tmp_path):
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.zeros((1, 2, 2, 2), "f").transpose(0, 3, 1, 2))
+    data = write_parquet(tmp_path / "t.parquet", {"x": tensors})
+    with pytest.raises(InputError, match="ascontiguousarray"):
+        job(echo(tmp_path, x=(FLOAT, 2, 2, 2)), data, task="tensors").preflight()
 
 
 @pytest.mark.parametrize("width", [2, "any"])

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from wattrun.errors import InputError
+
 
 def to_arrow(values: np.ndarray, *, fixed: bool = False) -> pa.Array:
     """One value for each entry of the first axis. Further axes become lists, of a fixed size if asked."""
@@ -73,7 +75,11 @@ def without_extension(array: pa.Array) -> pa.Array:
     kind = array.type
     if not isinstance(kind, pa.FixedShapeTensorType):
         return array.storage if isinstance(kind, pa.BaseExtensionType) else array
-    order, rows = np.arange(math.prod(kind.shape)).reshape(kind.shape).transpose(kind.permutation), len(array)
+    axes = np.array(kind.permutation or range(len(kind.shape)))
+    if (axes[axes] != np.arange(len(axes))).any():
+        # pyarrow stores the inverse of the permutation that the format asks for, and the file does not say which.
+        raise InputError("A column of tensors has rotated axes. Save them from numpy.ascontiguousarray(tensors).")
+    order, rows = np.arange(math.prod(kind.shape)).reshape(kind.shape).transpose(axes), len(array)
     values = array.storage.values.slice(array.offset * order.size, rows * order.size)
     if kind.permutation:
         values = values.take(to_arrow((np.arange(rows)[:, None] * order.size + order.ravel()).ravel()))
