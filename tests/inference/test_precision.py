@@ -85,7 +85,8 @@ def test_auto_converts_nothing_for_a_small_job(texts):
 
 def test_auto_keeps_fp32_for_a_model_with_nothing_to_convert(job, tmp_path):
     data = write_table(tmp_path / "t.parquet", 70_000)
-    tuning = job(tabular_model(tmp_path / "m"), data, task="tabular", id="id", precision="auto").run().tuning
+    settings = {"task": "tabular", "id": "id", "columns": "f0,f1,f2,f3", "precision": "auto"}
+    tuning = job(tabular_model(tmp_path / "m"), data, **settings).run().tuning
     assert tuning.precision == "fp32"
     assert "large MatMul" in tuning.notes[0]
 

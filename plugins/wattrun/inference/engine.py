@@ -70,8 +70,6 @@ class Engine:
             warm_up = replace(self._budget, rows=min(self._budget.rows, self._job_rows))
             pace(predictor, first, warm_up, runs=len(predictor.sessions))
 
-    prepare = adopt
-
     def run(
         self, shard: Shard, output: Location, rejects: Location, on_rows: OnRows, upcoming: Shard | None = None
     ) -> Callable[[], ShardResult]:

@@ -54,12 +54,6 @@ class ShardRunner:
             with engine.writing:
                 before.result()
 
-    def run(self, slot: int, trial: Trial, shard: Shard, on_rows: OnRows) -> None:
-        self.infer(trial, shard, on_rows)
-        self.drain()
-        receipt = self.folder.shard_receipt(trial.key, shard.index).read(Receipt)
-        self.folder.receipt(slot, trial.key, shard.index).write_once(receipt)
-
     def drain(self) -> None:
         """Wait until every shard so far has its receipt."""
         upload, self._upload = self._upload, None

@@ -1,4 +1,4 @@
-"""Replace GELU, however it is spelt out, with ONNX's one operator. ONNX Runtime misses the way that PyTorch writes it."""
+"""Replace GELU, however it is spelt out, with ONNX's one operator. ONNX Runtime misses PyTorch's spelling."""
 
 import math
 from typing import Any

@@ -49,7 +49,11 @@ def extreme_rows(model: LoadedModel, shards: Sequence[Shard]) -> list[EncodedChu
         for row, values in enumerate(zip(*chunk.values.to_pydict().values(), strict=True))
         if row not in chunk.faults
     }
-    chosen = {key for count, measure in _MEASURES for key in nlargest(count, texts, lambda key: measure(texts[key]))}
+    chosen = {
+        key
+        for count, measure in _MEASURES
+        for _, key in nlargest(count, zip(map(measure, texts.values()), texts, strict=True))
+    }
     parts = [chunks[index].values.take(to_arrow(np.array([row]))) for index, row in sorted(chosen)]
     kinds = {part.schema: [other for other in parts if other.schema == part.schema] for part in parts}
     return [_encoded(model, pa.concat_tables(same).combine_chunks()) for same in kinds.values()]

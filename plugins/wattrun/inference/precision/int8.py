@@ -14,7 +14,7 @@ from wattrun.inference.session import Feeds
 
 SMALLEST_SIDE = 16
 NORM_HEADROOM, ATTENTION_HEADROOM = 1.1, 2.0
-"""How far a fixed scale reaches beyond the values that calibration saw. Attention's output varies more with the text."""
+"""How far a fixed scale reaches beyond the values that calibration saw. Attention's output varies more."""
 GELU_LEAST = -0.17
 LEFT_IN_FP32 = (0, 1 / 8, 1 / 4, 1 / 2)
 """The shares of the activations, noisiest first, that one attempt after another leaves as they were."""
