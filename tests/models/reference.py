@@ -2,7 +2,7 @@
 # requires-python = "==3.14.*"
 # dependencies = ["sentence-transformers~=6.3", "timm~=1.1", "torch~=2.16.0", "transformers~=5.27.1"]
 # ///
-"""What a model's own library answers. `reference.py FUNCTION FILE` replaces the JSON arguments in FILE by the result."""
+"""A model's own library's answers. `reference.py FUNCTION FILE` replaces the JSON arguments in FILE by the result."""
 
 import json
 import sys

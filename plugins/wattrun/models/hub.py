@@ -52,9 +52,9 @@ class HubRepo:
             raise self._failure(error, f"{path} of {self.uri} could not be downloaded") from None
 
     def _list(self, revision: str) -> Listing:
-        from huggingface_hub import HfApi, cached_assets_path, errors
+        from huggingface_hub import HfApi, constants, errors
 
-        memory = Location(str(cached_assets_path("wattrun", self.name) / f"{quote(revision, safe='')}.json"))
+        memory = Location(constants.HF_ASSETS_CACHE) / f"wattrun/{self.name}/{quote(revision, safe='')}.json"
         if (last := memory.find(Listing)) and last.commit == revision:
             return last
         try:
@@ -67,7 +67,9 @@ class HubRepo:
                 raise failure from None
             log.warning("Hugging Face cannot be reached, so %s is taken from the cache, at %s.", self.uri, last.commit)
             return last
-        memory.write(listing := Listing(commit=str(info.sha), files=[file.rfilename for file in info.siblings or []]))
+        listing = Listing(commit=str(info.sha), files=[file.rfilename for file in info.siblings or []])
+        with suppress(OSError):  # A container's cache is often read-only.
+            memory.write(listing)
         return listing
 
     def _failure(self, error: BaseException, what: str) -> WattrunError:

@@ -67,7 +67,7 @@ def _published_files(repo: Repo) -> dict[str, Location]:
         weights |= found(*parts)
     if not weights:
         raise InputError(
-            f"There is no model at {repo.uri}. Set model.uri to an ONNX file, or to a folder or repository with "
+            f"There is no model at {repo.uri}. Name an ONNX file, or a folder or hf://OWNER/REPO with "
             "model.onnx or model.safetensors. Pickles such as pytorch_model.bin are never opened."
         )
     of_steps = [f"{path}/{name}" for _, path in _steps_for_graph(repo) for name in ("config.json", _WEIGHTS)]
@@ -90,7 +90,8 @@ def _run_script(uri: str, *arguments: str | Path) -> None:
     from uv import find_uv_bin
 
     quiet = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
-    environment = os.environ | quiet | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": "", "PYTHONSAFEPATH": "1"}
+    apart = {"PYTHONPATH": "", "PYTHONSAFEPATH": "1", "PYTHONDONTWRITEBYTECODE": ""}  # PyTorch is slow to compile.
+    environment = os.environ | quiet | apart | {"CUDA_VISIBLE_DEVICES": ""}
 
     def uv(*command: str | Path) -> str | None:
         """What it said, if it failed."""
