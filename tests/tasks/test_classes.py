@@ -41,6 +41,8 @@ def classify(job, tmp_path):
         ({"ending": ["LogSoftmax"]}, softmax(LOGITS, axis=1)),
         ({"ending": ["Softmax", "Abs"], "name": "y"}, softmax(LOGITS, axis=1)),
         ({"ending": ["Sigmoid", "Flatten"], "name": "y"}, expit(LOGITS)),
+        ({"ending": ["Sigmoid", "Neg", "Neg"]}, expit(LOGITS)),
+        ({"ending": ["Tanh", "Neg", "Neg"]}, softmax(np.tanh(LOGITS), axis=1)),
         ({"ending": ["Sigmoid"], "config": {"problem_type": "multi_label_classification"}}, expit(LOGITS)),
         ({"config": {"problem_type": "multi_label_classification"}}, expit(LOGITS)),
         ({"config": {"problem_type": "regression"}}, LOGITS),
@@ -53,10 +55,10 @@ def test_scores_get_exactly_one_activation(classify, model, expected):
     assert outcome.column("score") == pytest.approx(expected.max(axis=1))
 
 
-@pytest.mark.parametrize("in_file", [False, True])
-def test_stated_labels_win_and_top_k_lists_the_best_first(classify, tmp_path, in_file):
-    (tmp_path / "names.txt").write_bytes("\N{BYTE ORDER MARK}cat\r\ndog \r\nélan\r\n\r\n".encode())
-    labels = str(tmp_path / "names.txt") if in_file else ["cat", "dog", "élan"]
+@pytest.mark.parametrize("encoding", [None, "utf-8-sig", "utf-16"])
+def test_stated_labels_win_and_top_k_lists_the_best_first(classify, tmp_path, encoding):
+    (tmp_path / "names.txt").write_bytes("cat\r\ndog \r\nélan\r\n\r\n".encode(encoding or "utf-8"))
+    labels = str(tmp_path / "names.txt") if encoding else ["cat", "dog", "élan"]
     outcome = classify(LOGITS, config={"id2label": {"0": "a", "1": "b"}}, labels=labels, top_k=2)
     assert outcome.column("label") == ["dog", "cat", "élan"]
     assert outcome.column("labels") == [["dog", "élan"], ["cat", "élan"], ["élan", "dog"]]
@@ -82,6 +84,18 @@ def test_large_logits_keep_their_order(classify, task):
 )
 def test_a_reranker_gets_the_activation_that_its_config_names(classify, config):
     assert classify(LARGE, config=config, task="rerank").column("score") == [-3, 17, 18, 20]
+
+
+def test_a_reranker_that_was_trained_as_a_regression_gets_the_sigmoid_of_cross_encoder(classify):
+    scores = classify(LOGITS[:, :1], config={"problem_type": "regression"}, task="rerank").column("score")
+    assert scores == pytest.approx(expit(LOGITS[:, 0]))
+
+
+@pytest.mark.parametrize("task", ["rerank", "text-classification"])
+def test_one_value_that_could_be_a_logit_or_a_score_is_refused_until_that_is_stated(classify, task):
+    with pytest.raises(InputError, match=r"Set model\.activation to sigmoid or none"):
+        classify(LARGE, name="y", task=task)
+    assert classify(LARGE, name="y", task=task, activation="none").column("score") == [-3, 17, 18, 20]
 
 
 @pytest.mark.parametrize(

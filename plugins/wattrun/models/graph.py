@@ -11,6 +11,8 @@ GRAPH = "model.onnx"
 _EXTERNAL_DATA_KEY = b"\n\x08location\x12"
 _MOVES = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Concat", "Gather", "Slice"}
 _ROUNDS = {"QuantizeLinear", "DequantizeLinear"}
+_ARITHMETIC = {"Add", "Sub", "Mul", "Div", "Neg", "Reciprocal"}
+_FINAL = {"Sigmoid", "HardSigmoid", "Softmax", "Exp"}
 _SIZED_BY_VALUES = {"NonZero", "NonMaxSuppression", "Compress", "Unique"}
 
 
@@ -29,11 +31,27 @@ def external_data(content: bytes, uri: str) -> list[str]:
 
 
 def last_operator(folder: Path, output: str) -> str | None:
-    """The operator that gives an output its values, past any that only move or round them."""
-    makers = {name: node for node in _parse((folder / GRAPH).read_bytes()).graph.node for name in node.output}
-    while (node := makers.get(output)) and node.op_type in _MOVES | _ROUNDS:
-        output = node.input[0]
-    return node.op_type if node else None
+    """The operator that gives an output its values, past any that only move or round them.
+
+    A sigmoid also counts if arithmetic with constants follows it, as in `5 * sigmoid(x)` or `1 / (1 + exp(-x))`.
+    """
+    from onnx.inliner import inline_local_functions
+
+    model = _parse((folder / GRAPH).read_bytes())
+    nodes = (inline_local_functions(model) if model.functions else model).graph.node
+    makers = {name: node for node in nodes if node.op_type != "Constant" for name in node.output}
+    passed = []
+    while node := makers.get(output):
+        computed = [name for name in node.input if name in makers]
+        if node.op_type in _MOVES | _ROUNDS:
+            output = node.input[0]
+        elif node.op_type in _ARITHMETIC and len(computed) == 1:
+            output = computed[0]
+            passed.append(node.op_type)
+        else:
+            passed.append(node.op_type)
+            break
+    return passed[-1] if _FINAL.intersection(passed) else next(iter(passed), None)
 
 
 def class_names(folder: Path) -> list[str] | None:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from wattrun.data.arrays import texts_to_arrow, to_arrow
+from wattrun.data.text import open_utf8
 from wattrun.errors import InputError, count
 from wattrun.inference.session import Feeds
 from wattrun.inference.tasks.base import Decoder, Sample, Setup, Stage
@@ -68,12 +69,12 @@ def _resolve_scores(setup: Setup, sample: Sample) -> tuple[Resolved, int, bool]:
     sums_to_one = width > 1 and all(row.min() >= 0 and abs(row.sum(dtype=float) - 1) < 1e-5 for row in rows)
     probabilities = last in _PROBABILITIES or sums_to_one
     activation = spec.activation or (
-        "none" if probabilities or last in _OTHER_ACTIVATIONS else _activation(setup, width)
+        "none" if probabilities or last in _OTHER_ACTIVATIONS else _activation(setup, output, width)
     )
     return setup.resolved.but(output=output, activation=activation), width, probabilities
 
 
-def _activation(setup: Setup, width: int) -> Activation:
+def _activation(setup: Setup, output: str, width: int) -> Activation:
     """What sentence-transformers or transformers would put after the logits."""
     config = read_config(setup.folder, "config.json")
     if named := (
@@ -84,7 +85,13 @@ def _activation(setup: Setup, width: int) -> Activation:
         if not (known := _TORCH_ACTIVATIONS.get(named.rpartition(".")[2])):
             raise InputError(f"{setup.model.uri} ends in {named}. Set model.activation, or use a model.processor.")
         return known
-    if config.get("problem_type") == "regression":
+    if width == 1 and output != "logits" and not (config or setup.model.labels):
+        raise InputError(
+            f"Nothing says whether the output {output} of {setup.model.uri} is a logit or a finished score. "
+            "Set model.activation to sigmoid or none."
+        )
+    # transformers marks every model with one output so in training, and CrossEncoder pays no heed.
+    if config.get("problem_type") == "regression" and setup.model.task != "rerank":
         return "none"
     return "sigmoid" if width == 1 or config.get("problem_type") == "multi_label_classification" else "softmax"
 
@@ -92,7 +99,8 @@ def _activation(setup: Setup, width: int) -> Activation:
 def _names(setup: Setup, config: Mapping[str, Any]) -> Sequence[str]:
     if isinstance(stated := setup.model.labels, str):
         try:
-            lines = (setup.folder / LABELS).read_text("utf-8-sig").splitlines()
+            with (setup.folder / LABELS).open("rb") as stream:
+                lines = open_utf8(stream).read().decode().splitlines()
         except UnicodeDecodeError:
             raise InputError(f"model.labels: {stated} is not UTF-8 text. Save it as that.") from None
         if not (names := [line.strip() for line in lines if line.strip()]):
