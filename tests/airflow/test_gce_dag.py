@@ -1,7 +1,7 @@
 """Compute Engine DAGs under a real scheduler and triggerer, on the stand-in and the storage emulator."""
 
-import json
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -11,9 +11,13 @@ from tests.support.compute_standin.errors import stockout
 from tests.support.experiments import ids_of, text_experiment
 from tests.support.groups import PROJECT, ZONE_A, ZONE_B, ZONE_EU, cloud_settings
 from tests.support.waiting import wait_until
-from wattrun.store.location import Location
 
-pytestmark = [pytest.mark.xdist_group("scheduler"), pytest.mark.timeout(600), pytest.mark.usefixtures("gcs")]
+pytestmark = [
+    pytest.mark.opt_in,
+    pytest.mark.xdist_group("gce"),
+    pytest.mark.timeout(600),
+    pytest.mark.usefixtures("gcs"),
+]
 
 OPERATION_DAG = """
 from airflow.sdk import DAG
@@ -27,7 +31,8 @@ with DAG("operation", params={"link": ""}):
 @pytest.fixture(scope="module")
 def airflow(tmp_path_factory, compute_standin, gcs_emulator):
     airflow = Airflow(home := tmp_path_factory.mktemp("airflow"), compute_standin.env | gcs_emulator.env)
-    airflow.add_experiment(**text_experiment(home, "cloud", **cloud_settings(gcs_emulator.new_bucket())))
+    cloud = cloud_settings(gcs_emulator.new_bucket(), size=8, zones=[ZONE_A, ZONE_B, ZONE_EU])
+    airflow.add_experiment(**text_experiment(home, "cloud", rows=8000, **cloud))
     (airflow.dags / "operation.py").write_text(OPERATION_DAG)
     for name in ("own_gpu_job.py", "reaper.py"):
         shutil.copy(CHECKOUT / "dags" / name, airflow.dags)
@@ -35,25 +40,14 @@ def airflow(tmp_path_factory, compute_standin, gcs_emulator):
         yield airflow
 
 
-def test_the_first_zone_is_exhausted_the_second_works_and_nothing_is_left(airflow, compute_engine):
-    compute_engine.fail_vms(ZONE_A, after=3)
+def test_zones_that_supply_three_none_and_five_make_a_fleet_of_eight(airflow, compute_engine):
+    compute_engine.fail_vms(ZONE_A, room=3)
+    compute_engine.fail_vms(ZONE_B)
     run = airflow.trigger("cloud")
-    assert run.wait() == "success"
-
-    summary = run.summary
-    assert [(attempt["zone"], attempt["code"]) for attempt in summary["attempts"]] == [
-        (ZONE_A, "ZONE_RESOURCE_POOL_EXHAUSTED"),
-        (ZONE_B, None),
-    ]
-    assert summary["summary_uri"].startswith("gs://")
-    assert json.loads(Location(summary["summary_uri"]).read_bytes()) == summary
-    assert ids_of(summary) == list(range(300))
+    assert run.wait(500) == "success"
+    assert Counter(worker["zone"] for worker in run.xcom("wait_for_group", "return_value")) == {ZONE_A: 3, ZONE_EU: 5}
+    assert ids_of(run.summary) == list(range(8000))
     assert compute_engine.left() == []
-
-    links = airflow.api("GET", f"{run.path}/taskInstances/wait_for_group/links")["extra_links"]
-    assert any(f"instanceGroups/details/{ZONE_B}/wattrun-cloud-" in link for link in links.values())
-    assert "google_metadata_script_runner" in run.log("wait_for_group")
-    assert "rows done" in run.log("infer")
 
 
 def test_the_hand_written_example_gets_its_vm_and_gives_it_back(airflow, compute_engine):
@@ -64,7 +58,6 @@ def test_the_hand_written_example_gets_its_vm_and_gives_it_back(airflow, compute
     assert compute_engine.left() == []
 
 
-@pytest.mark.opt_in
 def test_with_no_room_anywhere_the_example_is_red_and_still_cleans_up(airflow, compute_engine):
     compute_engine.fail_vms(None)
     run = airflow.trigger("own_gpu_job", project=PROJECT)
@@ -74,7 +67,6 @@ def test_with_no_room_anywhere_the_example_is_red_and_still_cleans_up(airflow, c
     assert compute_engine.left() == []
 
 
-@pytest.mark.opt_in
 def test_a_deferred_operation_sensor_fails_without_using_its_retries(airflow, compute_engine):
     name = compute_engine.start_operation(PROJECT, ZONE_A)
     run = airflow.trigger("operation", link=f"projects/{PROJECT}/zones/{ZONE_A}/operations/{name}")

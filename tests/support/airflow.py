@@ -101,7 +101,7 @@ class Airflow:
         return Run(self, dag_id, run["dag_run_id"])
 
     def runs(self, dag_id):
-        found = self.api("GET", f"dags/{dag_id}/dagRuns?order_by=logical_date")["dag_runs"]
+        found = self.api("GET", f"dags/{dag_id}/dagRuns?order_by=run_after")["dag_runs"]
         return [Run(self, dag_id, run["dag_run_id"]) for run in found]
 
     def _token(self):

@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Generator, Mapping
 from typing import Any
 
-from airflow.sdk import DAG, Asset, BaseOperator, TaskGroup
+from airflow.sdk import DAG, Asset, TaskGroup
 
 from wattrun.airflow.files import ExperimentFile, Given, timetable
 from wattrun.airflow.operators.base import RETRY_DELAY
@@ -17,6 +17,8 @@ from wattrun.airflow.operators.infer import OnnxInferenceOperator
 from wattrun.airflow.operators.plan import PlanExperimentOperator
 from wattrun.airflow.operators.summarize import EnergySummaryOperator
 from wattrun.airflow.params import form_params
+from wattrun.spec.settings import short_name
+from wattrun.spec.sweep import by_machine
 from wattrun.steps import RETRIES
 
 # A retry is how a lost VM is replaced, so these win over a DAG's default_args.
@@ -70,31 +72,47 @@ class ExperimentTaskGroup(TaskGroup):
 
 
 def _add_tasks(plan: PlanExperimentOperator, deferrable: bool) -> EnergySummaryOperator:
+    if plan.dag.dagrun_timeout:
+        raise ValueError("dagrun_timeout skips teardowns, which would leave VMs running. Use compute.max_run_time.")
+    summarize = EnergySummaryOperator(task_id="summarize", plan_task_id=plan.task_id, outlets=_assets(plan), **_RETRY)
+    summarize.as_teardown(on_failure_fail_dagrun=True)
+    machines = by_machine(plan.experiment)
+    if plan.experiment.logs:
+        plan >> summarize
+    elif len(machines) == 1:
+        _add_chain(plan, 1, summarize, deferrable)
+    else:
+        for number, machine in enumerate(machines, 1):
+            with TaskGroup(f"machine_{number}", group_display_name=", ".join(machine.compare)):
+                _add_chain(plan, number, summarize, deferrable)
+    return summarize
+
+
+def _add_chain(plan: PlanExperimentOperator, machine: int, summarize: EnergySummaryOperator, deferrable: bool) -> None:
     """plan > create_group > wait_for_group > infer > delete_group > summarize.
 
     A teardown runs if any one of its setups succeeded, so with `plan` among them the group is deleted even after a
     create that failed half-way. Clearing a task clears its setups too, so a resumed run waits for its new VMs.
     """
-    if plan.dag.dagrun_timeout:
-        raise ValueError("dagrun_timeout skips teardowns, which would leave VMs running. Use compute.max_run_time.")
-    experiment = plan.experiment
+    request = plan.request_of(machine)
     shared: dict[str, Any] = _RETRY | {"deferrable": deferrable}
-    summarize = EnergySummaryOperator(
-        task_id="summarize", plan_task_id=plan.task_id, outlets=[Asset(f"wattrun.{experiment.name}")], **_RETRY
-    )
-    last: BaseOperator = plan
-    if not experiment.logs:
-        # With one create at a time, the runs of a backfill see each other's groups when they count them.
-        create = CreateInstanceGroupOperator(
-            task_id="create_group", plan=plan.output, max_active_tis_per_dag=1, **shared
-        )
-        wait = InstanceGroupSensor(task_id="wait_for_group", group=create.output, **shared)
-        infer = OnnxInferenceOperator.partial(task_id="infer", plan=plan.output, **shared).expand(worker=wait.output)
-        last = DeleteInstanceGroupOperator(task_id="delete_group", plan=plan.output, **shared)
-        infer >> last.as_teardown(setups=[plan, create, wait])
-        # "Clear only failed tasks" leaves delete_group green, and summarize must still wait for the new try.
-        infer >> summarize
-        if experiment.compute.backend == "local":
-            create.operator_extra_links = wait.operator_extra_links = infer.operator_extra_links = ()
-    last >> summarize.as_teardown(on_failure_fail_dagrun=True)
-    return summarize
+    # With one create at a time, the runs of a backfill see each other's groups when they count them.
+    create = CreateInstanceGroupOperator(task_id="create_group", plan=request, max_active_tis_per_dag=1, **shared)
+    wait = InstanceGroupSensor(task_id="wait_for_group", group=create.output, **shared)
+    infer = OnnxInferenceOperator.partial(task_id="infer", plan=request, **shared).expand(worker=wait.output)
+    delete = DeleteInstanceGroupOperator(task_id="delete_group", plan=request, **shared)
+    infer >> delete.as_teardown(setups=[plan, create, wait]) >> summarize
+    # "Clear only failed tasks" leaves delete_group green, and summarize must still wait for the new try.
+    infer >> summarize
+    if plan.experiment.compute.backend == "local":
+        create.operator_extra_links = wait.operator_extra_links = infer.operator_extra_links = ()
+
+
+def _assets(plan: PlanExperimentOperator) -> list[Asset]:
+    """An asset has one address for all runs: `output.uri` up to the folder that holds `{date}`."""
+    address = plan.experiment.output.uri or ""
+    if "{date}" in address:
+        address = address.partition("{date}")[0].rpartition("/")[0]
+    is_overridden = {"output.uri", short_name("output.uri")}.intersection(plan.overrides or ())
+    published = [] if is_overridden or address.rstrip("/") in ("", "gs:") else [address.rstrip("/")]
+    return [Asset(name) for name in (f"wattrun.{plan.experiment.name}", *published)]

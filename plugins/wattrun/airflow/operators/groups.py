@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from airflow.sdk import BaseOperatorLink, Context
-from airflow.sdk.exceptions import AirflowSkipException
 
 from wattrun.airflow.hooks import context_for
 from wattrun.airflow.links import GroupLink, VmLogsLink
@@ -110,7 +109,7 @@ class CreateInstanceGroupOperator(_RequestOperator, GroupOperator):
     def step(self, context: Context, state: dict[str, Any]) -> dict[str, Any]:
         request = self.request(context, CustomBoot(template=self.template, startup_script=self.startup_script))
         if not request["size"]:
-            raise AirflowSkipException("Nothing is new.")
+            raise self.skip("There is nothing to compute, so no VM is needed.")
         search = self.start_search(request)
         self.link_to_largest(search)
         return search_state(search)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from airflow.sdk import Context
+from airflow.sdk import Context, XComArg
 
 from wattrun.airflow.files import ExperimentFile, Given
 from wattrun.airflow.hooks import ConnectionCredentials
@@ -13,7 +13,10 @@ from wattrun.airflow.operators.base import StepOperator
 from wattrun.airflow.params import apply_form
 from wattrun.errors import InputError
 from wattrun.spec.load import with_overrides
+from wattrun.spec.sweep import by_machine
 from wattrun.spec.values import parse_date, yesterday
+from wattrun.steps.context import RunContext
+from wattrun.steps.folders import planned_requests
 from wattrun.steps.naming import run_key
 from wattrun.store.matching import base_folder
 
@@ -43,6 +46,10 @@ class PlanExperimentOperator(StepOperator):
     def run_key(self, context: Context) -> str:
         return run_key(context["run_id"], f"{self.dag_id}/{self.task_id}")
 
+    def request_of(self, machine: int) -> XComArg:
+        """What the tasks of one of the compared machines take as `plan`. The first's is this task's output."""
+        return self.output if machine == 1 else self.output[f"machine_{machine}"]
+
     def step(self, context: Context, state: dict[str, Any]) -> dict[str, Any]:
         from wattrun.steps.planning.inputs import NoDataError
         from wattrun.steps.planning.plan import plan_run
@@ -60,11 +67,18 @@ class PlanExperimentOperator(StepOperator):
         if self.form:
             experiment = apply_form(experiment, context["params"], list(self.dag.params))
         context["ti"].xcom_push("settings", experiment.model_dump(mode="json"))
+        chains = len(by_machine(self.experiment))
+        if (machines := len(by_machine(experiment))) > chains:
+            raise InputError(f"The overrides make {machines} machines, and the DAG has tasks for {chains}.")
         credentials = ConnectionCredentials.of(experiment.compute)
         try:
             request = plan_run(experiment, context["run_id"], self.run_key(context), date, credentials)
         except NoDataError as reason:
             raise self.skip(str(reason)) from None
+        others = planned_requests(RunContext(request, credentials).folder)[1:] if machines > 1 else []
+        # An override can make machines alike, which leaves the last ones' tasks with nothing to do.
+        for number, other in enumerate(others + [request.but(size=0)] * (chains - machines), 2):
+            context["ti"].xcom_push(f"machine_{number}", other.model_dump(mode="json"))
         return request.model_dump(mode="json")
 
 

@@ -1,5 +1,6 @@
 """The last task: it writes the summary whatever happened, and gives the run its colour."""
 
+import re
 from typing import Any
 
 from airflow.sdk import Context
@@ -13,6 +14,7 @@ from wattrun.errors import WattrunError, describe
 from wattrun.report.wording import leading_trial
 from wattrun.spec.experiment import Experiment
 from wattrun.steps.context import RunContext
+from wattrun.steps.folders import planned_requests
 from wattrun.steps.workers import teardown
 from wattrun.store.records.summary import Summary
 
@@ -47,21 +49,18 @@ class EnergySummaryOperator(StepOperator):
         return document
 
     def _summarize(self, context: Context) -> Summary:
-        from wattrun.steps.summary.finish import Ending, finish_run, finish_unplanned
+        from wattrun.steps.summary.finish import Ending, finish_unplanned
 
         ti, plan = context["ti"], self.dag.get_task(self.plan_task_id)
         assert isinstance(plan, PlanExperimentOperator)
         between = plan.get_flat_relative_ids(upstream=False) & self.get_flat_relative_ids(upstream=True)
         task_ids = [task_id for task_id in self.dag.task_ids if task_id in {plan.task_id, *between}]
         states = ti.get_task_states(self.dag_id, task_ids=task_ids, run_ids=[context["run_id"]])[context["run_id"]]
-        error = _lines(*_causes(context, task_ids, states))
+        causes = _causes(context, task_ids, states)
+        error = _lines(*causes.values())
         if states[plan.task_id] == "success":
             try:
-                run = context_for(ti.xcom_pull(plan.task_id))
-                # "Clear only failed tasks" gets new VMs, and does not repeat a delete_group that is green.
-                deletes = (task for task in self.upstream_list if isinstance(task, DeleteInstanceGroupOperator))
-                is_green = all(states[task.task_id] == "success" for task in deletes)
-                return finish_run(run, _lines(error, _tear_down(run) if is_green else None))
+                return self._finish(context_for(ti.xcom_pull(plan.task_id)), causes)
             except Exception as problem:
                 if ti.try_number <= ti.max_tries:
                     raise
@@ -74,6 +73,22 @@ class EnergySummaryOperator(StepOperator):
         cause = reason or error or f"{plan.task_id} did not run ({states[plan.task_id]})."
         credentials = ConnectionCredentials.of(experiment.compute)
         return finish_unplanned(experiment, context["run_id"], plan.run_key(context), date, status, cause, credentials)
+
+    def _finish(self, first: RunContext, causes: dict[str, str]) -> Summary:
+        from wattrun.steps.summary.finish import finish_run
+
+        requests, errors = planned_requests(first.folder), []
+        for number, request in enumerate(requests, 1):
+            own = {task: cause for task, cause in causes.items() if _machine(task, len(requests)) == number}
+            # "Clear only failed tasks" gets new VMs, and does not repeat a delete_group that is green.
+            gave_up = any(isinstance(self.dag.get_task(task), DeleteInstanceGroupOperator) for task in own)
+            errors.append(_lines(*own.values(), None if gave_up else _tear_down(context_for(request.model_dump()))))
+        return finish_run(first, *errors)
+
+
+def _machine(task_id: str, machines: int) -> int:
+    found = re.search(r"machine_(\d+)\.[^.]+$", task_id)
+    return min(int(found[1]), machines) if found else 1
 
 
 def _tear_down(run: RunContext) -> str | None:
@@ -90,16 +105,18 @@ def _lines(*causes: str | None) -> str | None:
     return "\n".join(dict.fromkeys(filter(None, causes))) or None
 
 
-def _causes(context: Context, task_ids: list[str], states: dict[str, Any]) -> list[str]:
+def _causes(context: Context, task_ids: list[str], states: dict[str, Any]) -> dict[str, str]:
     """Why each failed task failed, in the tasks' order. A mapped task's states go by `TASK_INDEX`."""
-    causes = []
+    causes: dict[str, str] = {}
     for task_id in task_ids:
         for name, state in states.items():
             base, _, index = name.rpartition("_")
             is_mapped = base == task_id and index.isdigit()
             if state == "failed" and (name == task_id or is_mapped):
                 cause = context["ti"].xcom_pull(task_id, key=ERROR_KEY, map_indexes=int(index) if is_mapped else -1)
-                causes.append(cause or f"{task_id} was killed or marked as failed.")
+                causes[task_id] = (
+                    _lines(causes.get(task_id), cause or f"{task_id} was killed or marked as failed.") or ""
+                )
     return causes
 
 
