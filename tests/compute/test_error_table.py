@@ -18,7 +18,7 @@ from tests.support.groups import (
     start_search,
 )
 from tests.support.waiting import wait_until
-from wattrun.compute.failover import GiveUp, KeepWaiting, MoveTo, next_step
+from wattrun.compute.failover.decision import GiveUp, KeepWaiting
 
 NEXT_ZONE, NEXT_REGION, STOP = [ZONE_A, ZONE_B], [ZONE_A, ZONE_EU], [ZONE_A]
 POLICY = "Constraint constraints/{} violated for project 123."
@@ -154,9 +154,8 @@ def test_regional_gpu_quota_skips_other_sizes_with_that_gpu_but_not_other_gpus(c
 
 
 def step_after(search, seconds):
-    group = search.attempts[-1].group
-    seen = wait_until(lambda: (seen := search.run.backend.observe(group)).fault and seen)
-    return next_step(search.run.compute, search.attempts, seen, frozenset(), time.time() + seconds)
+    wait_until(lambda: search.run.backend.observe(search.attempts[-1].group).fault)
+    return search.look(time.time() + seconds)
 
 
 @pytest.mark.parametrize("code", ["RESOURCE_OPERATION_RATE_EXCEEDED", "RESOURCE_NOT_READY", "NEVER_SEEN_BEFORE"])
@@ -164,9 +163,9 @@ def test_a_passing_or_unknown_error_is_waited_for_briefly_and_then_shown_as_sent
     cloud.fail_vms(ZONE_A, error(code, "Exactly these words."))
     search = start_search()
     assert step_after(search, 0) == KeepWaiting()
-    later = step_after(search, 61)
-    assert (later.placement.zone, later.fault.code, later.fault.message) == (ZONE_B, code, "Exactly these words.")
-    assert isinstance(step_after(start_search("wattrun-other", zones=[ZONE_A]), 61), GiveUp)
+    search.act(later := step_after(search, 61))
+    assert (later.keep, later.fault.code, later.fault.message) == ([], code, "Exactly these words.")
+    assert finish_search(search) == (NEXT_ZONE, None)
 
 
 def test_an_error_that_clears_leaves_no_stale_fault(cloud):
@@ -181,12 +180,12 @@ def test_an_error_that_clears_leaves_no_stale_fault(cloud):
 def test_quota_held_by_our_abandoned_group_is_waited_out(cloud, delete_seconds):
     cloud.settings.gpu_quota, cloud.settings.retry_seconds = {"us-central1": 2}, 0.2
     cloud.settings.delete_seconds = delete_seconds
-    cloud.fail_vms(ZONE_A, room=1)
-    cloud.fail_vms(ZONE_B, quota(limit=2, region="us-central1"), times=1)
-    search = start_search(size=2)
+    cloud.fail_vms(ZONE_A, room=1, machine_type="g2-standard-4")
+    cloud.fail_vms(ZONE_A, quota(limit=2, region="us-central1"), machine_type="g2-standard-8", times=1)
+    search = start_search(size=2, zones=[ZONE_A], machine_types=["g2-standard-4", "g2-standard-8"])
     wait_until(lambda: "RUNNING" in cloud.vms().values())
-    assert finish_search(search) == (NEXT_ZONE, None)
-    assert ZONE_B in cloud.first_shown
+    assert finish_search(search) == ([ZONE_A, ZONE_A], None)
+    assert any(group.errors for group in cloud.state.groups.values() if group.body["name"].endswith("-2"))
 
 
 def test_quota_held_by_a_sibling_run_is_waited_out_within_a_bound(cloud):
@@ -194,11 +193,11 @@ def test_quota_held_by_a_sibling_run_is_waited_out_within_a_bound(cloud):
     sibling, _ = running_group(gce_backend(), make_group(owner="wattrun-sibling"), IDLE)
     search = start_search(zones=[ZONE_A])
     assert step_after(search, 0) == KeepWaiting()
-    assert isinstance(step_after(search, 301), MoveTo)
-    assert "wattrun-sibling-1 holds some" in step_after(search, 1801).fault.advice
-    assert isinstance(step_after(search, 1801), GiveUp)
+    search.act(afresh := step_after(search, 301))
+    assert "wattrun-sibling-1 holds some" in afresh.fault.advice
+    assert search.look(time.time() + 1801) == GiveUp()
     gce_backend().delete(sibling)
-    assert finish_search(search) == ([ZONE_A], None)
+    assert finish_search(search) == ([ZONE_A, ZONE_A], None)
 
 
 def test_quota_is_not_waited_for_when_our_other_groups_are_empty_or_it_could_never_suffice(cloud):

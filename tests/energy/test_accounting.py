@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from tests.support.power_samples import CPU, GPU, accounts_of, area, life, receipt, series, window, write_segment
 from wattrun.store.location import Location
+from wattrun.store.records.accounts import VmAccount
+from wattrun.store.records.samples import Series
 
 L4 = {"zone": "us-central1-a", "machine_type": "g2-standard-4"}
 GCE = {"backend": "gce", "project": "p", "zones": ["us-central1-a"]}
@@ -29,7 +31,7 @@ def test_each_second_of_a_life_goes_to_one_phase(root):
     assert energy.devices == pytest.approx({"gpu": sum(gpu_watts) + 16 * 20, "cpu": 70 + 16 * 2 + 7})
     trial, vm = accounts.trials["t"], energy.vms[0]
     assert (trial.joules, trial.measured_share, trial.coverage) == pytest.approx((450, 420 / 450, 1))
-    assert (vm.peak_host_memory_bytes, vm.peak_gpu_memory_bytes, vm.mean_sm_percent) == (1013, 1013, 50)
+    assert (vm.peak_host_memory_bytes, vm.peak_gpu_memory_bytes, vm.gpu_busy_percent) == (1013, 1013, 50)
     assert [span.phase for span in accounts.timelines[0].phases] == [
         *("boot", "warmup", "inference", "idle", "wasted", "idle")
     ]
@@ -163,3 +165,11 @@ def test_a_timeline_stays_small_however_many_shards_there_are(root):
     (timeline,) = accounts_of(root, [life("vm", 0, 4000)]).timelines
     assert max(len(timeline.times), len(timeline.phases)) <= 501
     assert area(timeline) == pytest.approx(24_000)
+
+
+def test_the_busy_time_that_format_1_called_sm_use_still_opens():
+    device = {"id": "GPU-0", "kind": "gpu", "source": "", "measured": True}
+    readings = {"times": [0, 1], "joules": [70], "polled_joules": [70], "memory_bytes": [1], "sm_percent": [80]}
+    assert Series.model_validate({"device": device, **readings}).busy_percent == [80]
+    vm = VmAccount.model_validate({"name": "vm", "seconds": 1, "joules": 70, "phases": {}, "mean_sm_percent": 80})
+    assert vm.model_dump()["gpu_busy_percent"] == 80

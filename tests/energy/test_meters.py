@@ -33,7 +33,7 @@ def test_counter_and_polled_power_both_give_the_energy_of_a_replayed_load(monkey
     exact = 200 * 30 + 100 * 60 / math.pi
     assert sum(reading.joules for reading in readings) == pytest.approx(exact, rel=1e-4)
     assert sum(reading.polled_joules for reading in readings) == pytest.approx(exact, rel=1e-3)
-    assert (readings[0].memory_bytes, readings[0].sm_percent) == (6 << 30, 80)
+    assert (readings[0].memory_bytes, readings[0].busy_percent) == (6 << 30, 80)
 
 
 def test_a_card_without_a_counter_is_polled(monkeypatch):

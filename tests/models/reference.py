@@ -1,8 +1,4 @@
-# /// script
-# requires-python = "==3.14.*"
-# dependencies = ["sentence-transformers~=6.3", "timm~=1.1", "torch~=2.16.0", "transformers~=5.27.1"]
-# ///
-"""A model's own library's answers. `reference.py FUNCTION FILE` replaces the JSON arguments in FILE by the result."""
+"""A model's own library's answers, in the exporter's environment. Each line of input is a call, in JSON."""
 
 import json
 import sys
@@ -73,6 +69,7 @@ def _processor(model):
 
 
 if __name__ == "__main__":
-    file = Path(sys.argv[2])
+    answers, sys.stdout = sys.stdout, sys.stderr
     with torch.no_grad():
-        file.write_text(json.dumps(globals()[sys.argv[1]](*json.loads(file.read_text()))))
+        for function, *arguments in map(json.loads, sys.stdin):
+            print(json.dumps(globals()[function](*arguments)), file=answers, flush=True)

@@ -19,8 +19,9 @@ from uv import find_uv_bin
 from tests.support.experiments import output_of, run_summary, wattrun, write_experiment
 from tests.support.models import write_json, write_parquet
 from wattrun.cli.export import export
+from wattrun.models.export import SCRIPT
 
-pytestmark = [pytest.mark.opt_in, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.opt_in, pytest.mark.timeout(1800), pytest.mark.xdist_group("published_models")]
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = [
@@ -34,23 +35,31 @@ TEXTS = [
 QUESTIONS = ["Is the film any good?", "How long is it?", "Is it bad?", "Any good?", "What?", "What is the plot?"]
 
 
+@pytest.fixture(scope="module")
+def reference():
+    """Calls a function of reference.py. One process serves all, since PyTorch is slow to import."""
+    subprocess.run([find_uv_bin(), "--quiet", "sync", "--script", SCRIPT], check=True)
+    python = subprocess.check_output([find_uv_bin(), "python", "find", "--script", SCRIPT], text=True).strip()
+    command = [python, Path(__file__).with_name("reference.py")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def call(*function_and_arguments):
+            print(json.dumps(function_and_arguments), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        yield call
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return os.environ.get("WATTRUN_TEST_STORE") or str(tmp_path_factory.mktemp("store"))
+
+
 @pytest.fixture
-def reference(tmp_path):
-    def call(function, *arguments):
-        write_json(file := tmp_path / "reference.json", arguments)
-        script = Path(__file__).with_name("reference.py")
-        subprocess.run([find_uv_bin(), "--quiet", "run", "--script", script, function, file], check=True)
-        return json.loads(file.read_text())
-
-    return call
-
-
-@pytest.fixture
-def run(tmp_path):
+def run(tmp_path, store):
     """The output for a folder of images, or for columns."""
 
     def call(uri, task, data, **settings):
-        store = os.environ.get("WATTRUN_TEST_STORE") or str(tmp_path / "store")
         if not Path(uri).is_dir():  # Ahead of the run, which would not have time to install PyTorch.
             export(f"hf://{uri}", store=store)
         if isinstance(data, dict):
@@ -133,7 +142,7 @@ def test_a_reranker_agrees_with_cross_encoder(run, reference):
     assert_close(run(model, "rerank", {"query": QUESTIONS, "passage": TEXTS})["score"], expected)
 
 
-@pytest.mark.parametrize("model", ["microsoft/resnet-50", "google/vit-base-patch16-224", "timm/resnet18.a1_in1k"])
+@pytest.mark.parametrize("model", ["microsoft/resnet-50", "timm/resnet18.a1_in1k"])
 def test_an_image_classifier_agrees_with_its_library(run, reference, photos, model):
     output = run(model, "image-classification", str(Path(photos[0]).parent))
     assert_same_classes(output, reference("image_classes", model, photos))

@@ -31,7 +31,7 @@ def test_one_file_is_split_over_two_workers_and_each_row_comes_out_once(tmp_path
     rows = 400_000
     write_table(tmp_path / "rows.parquet", rows)
     model = {"uri": str(tabular_model(tmp_path / "model")), "task": "tabular"}
-    data = {"uri": "rows.parquet", "id": "id"}
+    data = {"uri": "rows.parquet", "id": "id", "columns": ["f0", "f1", "f2", "f3"]}
     file = write_experiment(tmp_path, {"name": "table", "model": model, "data": data, "compute": {"size": 2}})
     summary = run_summary(file)
 

@@ -148,7 +148,9 @@ def test_a_run_on_the_same_data_comes_before_a_newer_one_and_other_data_is_owned
     ],
 )
 def test_the_worst_case_is_every_vm_in_the_dearest_place_until_the_deadline(compute, expected):
-    cloud = cloud_settings("gs://b", **{"zones": [ZONE_A, ZONE_EU], "machine_types": ["g2-standard-4"], **compute})
+    cloud = cloud_settings(
+        "gs://b", **{"zones": [ZONE_A, ZONE_EU], "machine_types": ["g2-standard-4"], "size": 4, **compute}
+    )
     assert expected in worst_case(Experiment(name="x", model={"uri": "/m"}, data={"uri": "/d"}, **cloud), 4)
 
 

@@ -39,7 +39,7 @@ def series(device, start, watts, polled=None):
         joules=watts,
         polled_joules=polled or [None] * len(watts),
         memory_bytes=[1000 + second for second in range(len(watts))],
-        sm_percent=[50 if device.kind == "gpu" else None] * len(watts),
+        busy_percent=[50 if device.kind == "gpu" else None] * len(watts),
     )
 
 

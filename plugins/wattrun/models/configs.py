@@ -6,6 +6,8 @@ from typing import Any
 
 from wattrun.errors import InputError
 
+IMAGE_FILES = ("preprocessor_config.json", "config.json")
+
 
 def read_config(folder: Path, name: str) -> Any:
     """One of the model's JSON files, or an empty mapping if it has none."""

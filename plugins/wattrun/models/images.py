@@ -8,10 +8,8 @@ import numpy as np
 from PIL import Image
 
 from wattrun.errors import InputError
-from wattrun.models.configs import read_config
+from wattrun.models.configs import IMAGE_FILES, read_config
 from wattrun.store.records.models import ImageRecipe, Size
-
-IMAGE_FILES = ("preprocessor_config.json", "config.json")
 
 _STEPS = {"do_resize", "do_center_crop", "do_rescale", "do_normalize", "do_convert_rgb", "do_flip_channel_order"}
 _HALVES = {"image_mean": 0.5, "image_std": 0.5}

@@ -104,7 +104,7 @@ def _trial_settings(settings: dict[str, Any]) -> list[dict[str, Any]]:
 
 def _by_dotted_name(given: Mapping[str, Any], folder: Path, locate: Locate) -> dict[str, Any]:
     """Settings may be given by short name, by dotted name or in their blocks."""
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in given.items():
         here = partial(_at, locate((name,)))
         try:

@@ -136,7 +136,7 @@ def _vm_account(trace: Trace, phases: pd.Series[float]) -> VmAccount:
     for part in series:
         if peak := max(filter(None, part.memory_bytes), default=0):
             peaks[part.device.kind][part.device.id] = max(peaks[part.device.kind].get(part.device.id, 0), peak)
-    use = column(series, "sm_percent")
+    use = column(series, "busy_percent")
     weights = np.concatenate([[], *(np.diff(part.times) for part in series)])[~np.isnan(use)]
     return VmAccount(
         name=life.name,
@@ -146,7 +146,7 @@ def _vm_account(trace: Trace, phases: pd.Series[float]) -> VmAccount:
         cost_usd=None if price is None else price * hours,
         peak_host_memory_bytes=sum(peaks["cpu"].values()) or None,
         peak_gpu_memory_bytes=sum(peaks["gpu"].values()) or None,
-        mean_sm_percent=np.average(use[~np.isnan(use)], weights=weights) if len(weights) else None,
+        gpu_busy_percent=np.average(use[~np.isnan(use)], weights=weights) if len(weights) else None,
     )
 
 

@@ -12,7 +12,8 @@ class Reading(NamedTuple):
     joules: float | None
     polled_joules: float | None = None
     memory_bytes: int | None = None
-    sm_percent: float | None = None
+    busy_percent: float | None = None
+    """The share of the time in which a GPU ran any kernel, however little of the chip that used."""
 
 
 class Meter(ABC):

@@ -8,8 +8,7 @@ import tempfile
 from pathlib import Path
 
 from wattrun.errors import InputError, WattrunError
-from wattrun.models.configs import parse_config
-from wattrun.models.images import IMAGE_FILES
+from wattrun.models.configs import IMAGE_FILES, parse_config
 from wattrun.models.repos import Repo, content_hash
 from wattrun.models.texts import BUILT_IN_STEPS, POOLING, SENTENCE_FILES, TOKENIZER_FILES, step_name
 from wattrun.store.location import Location

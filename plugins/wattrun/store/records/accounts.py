@@ -1,5 +1,7 @@
 """Where a run's joules went, and what they cost."""
 
+from pydantic import AliasChoices, Field
+
 from wattrun.store.records.base import Value
 
 
@@ -12,8 +14,8 @@ class VmAccount(Value):
     peak_host_memory_bytes: int | None = None
     peak_gpu_memory_bytes: int | None = None
     """The sum of each GPU's peak."""
-    mean_sm_percent: float | None = None
-    """Weighted by time, over the VM's GPUs."""
+    gpu_busy_percent: float | None = Field(None, validation_alias=AliasChoices("gpu_busy_percent", "mean_sm_percent"))
+    """The share of the time in which a kernel ran, over the VM's GPUs. Format 1 has the second name."""
 
 
 class EnergyAccount(Value):

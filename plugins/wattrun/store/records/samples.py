@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+from pydantic import AliasChoices, Field
+
 from wattrun.store.location import Location
 from wattrun.store.records.base import Record, Value
 
@@ -35,7 +37,8 @@ class Series(Value):
     polled_joules: list[float | None]
     """The integral of polled power, where the device has a power sensor."""
     memory_bytes: list[int | None]
-    sm_percent: list[float | None]
+    busy_percent: list[float | None] = Field(validation_alias=AliasChoices("busy_percent", "sm_percent"))
+    """Format 1 has the second name."""
 
 
 class Window(Value):

@@ -52,7 +52,8 @@ def _columns(blocks: Iterator[Block], notes: Notes) -> Iterator[tuple[Floats, In
         if str in set(map(type, samples)):
             is_end = np.array([type(entry) is str for entry in samples])
             samples = [entry for entry in samples if type(entry) is not str]
-            lines, segments, segment = lines[~is_end], (segments + is_end.cumsum())[~is_end], segment + is_end.sum()
+            lines, segments = lines[~is_end], (segments + is_end.cumsum())[~is_end]
+            segment += int(is_end.sum())
         if samples:
             yield seconds_of(samples), lines, segments, dict(quantities_of(samples))
 

@@ -87,7 +87,7 @@ def quantities_of(samples: Sequence[Sample]) -> Iterator[tuple[str, Floats]]:
     yield GPU_BUSY, use / np.maximum(np.fromiter(map(len, boards), int, len(boards)), 1)
 
 
-def _column(values: list[float | None]) -> Floats:
+def _column(values: Sequence[float | None]) -> Floats:
     return np.fromiter(values, float, len(values))
 
 

@@ -10,7 +10,8 @@ from wattrun.data.arrays import whole
 from wattrun.errors import InputError
 from wattrun.inference.session import Feeds
 from wattrun.inference.tasks.base import BadRowError, Encoded, Encoder, Sample, Setup, Stage
-from wattrun.models.images import IMAGE_FILES, image_recipe
+from wattrun.models.configs import IMAGE_FILES
+from wattrun.models.images import image_recipe
 from wattrun.store.records.models import ImageRecipe, Resolved, Size
 
 MAX_PIXELS = 128_000_000
