@@ -1,4 +1,4 @@
-"""Airflow with the example DAGs, on this machine only. Ctrl-C stops it and everything that it started."""
+"""Airflow with the example DAGs, on this machine only. Ctrl-C stops all that it started, its VMs too."""
 
 import argparse
 import http.client
@@ -29,12 +29,14 @@ def main() -> None:
     options = parser.parse_args()
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
+    home = options.home.absolute()
     try:
-        serve(options.home.absolute(), options.port)
+        serve(home, options.port)
     except KeyboardInterrupt:
         print("Stopping Airflow.", file=sys.stderr)
     finally:
-        stop_everything()
+        if stop_everything() and subprocess.call([sys.executable, "-m", "scripts.give_back"], env=environment(home)):
+            sys.exit("Some VMs could not be given back. They stop at their deadline.")
 
 
 def serve(home: Path, port: int) -> None:
@@ -88,7 +90,8 @@ def is_healthy(port: int) -> bool:
     return all(health[part]["status"] == "healthy" for part in ("scheduler", "triggerer", "dag_processor"))
 
 
-def stop_everything() -> None:
+def stop_everything() -> bool:
+    """Whether Airflow's services had been started."""
     for ending in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.SIG_IGN)
     ours = started_here()
@@ -99,6 +102,7 @@ def stop_everything() -> None:
     for process in {*slow, *started_here()}:
         with suppress(psutil.NoSuchProcess):
             process.kill()
+    return len(ours) > 1
 
 
 def started_here() -> set[psutil.Process]:

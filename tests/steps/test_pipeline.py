@@ -16,6 +16,9 @@ from tests.support import experiments
 from tests.support.models import write_parquet
 from tests.support.scoring import doubling, scaling_model, write_numbers
 from tests.support.waiting import wait_until
+from wattrun.spec.load import from_settings
+from wattrun.spec.values import yesterday
+from wattrun.steps.planning.plan import plan_run
 
 
 def test_only_new_and_changed_files_are_computed(tmp_path):
@@ -99,3 +102,11 @@ def test_clean_frees_what_is_old_and_harms_no_running_job(tmp_path):
     assert not (tmp_path / "store/_models" / old.trials[0].resolved["model_hash"]).exists()
     assert len(pd.read_parquet(old.published_uri)) == 9
     assert wattrun.history()["experiment"].tolist() == ["numbers", "slow"]
+
+
+def test_clean_keeps_the_converted_model_of_a_run_that_waits_for_its_vms(tmp_path):
+    settings = experiments.text_experiment(tmp_path, inference={"precision": "fp16"})
+    plan_run(from_settings(settings, tmp_path), "r", "r", yesterday(), None)
+    [graph] = tmp_path.glob("store/_conversions/*.onnx")
+    assert experiments.wattrun("clean", "--older-than", "0s").returncode == 0
+    assert graph.exists()

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import shutil
 import signal
 import socket
 import subprocess
@@ -14,9 +13,10 @@ import pytest
 
 from scripts.airflow_env import CHECKOUT
 from tests.support.api_server import client, free_port
+from tests.support.browser import CHROMIUM
+from tests.support.experiments import slow_experiment, write_experiment
+from tests.support.groups import cloud_settings
 from tests.support.waiting import wait_until
-
-CHROMIUM = shutil.which("chromium")
 
 
 @dataclass
@@ -69,6 +69,25 @@ def test_it_listens_on_loopback_and_ctrl_c_in_mid_run_leaves_nothing(up, tmp_pat
     up.process.send_signal(signal.SIGINT)
     assert up.process.wait(60) == 0
     assert psutil.wait_procs(started, 10)[1] == workers() == []
+
+
+@pytest.fixture
+def cloud_experiment(compute_engine, gcs, tmp_path, monkeypatch):
+    settings = cloud_settings(gcs, gcp_conn_id="anonymous")
+    write_experiment(tmp_path, slow_experiment(tmp_path, "cloud", seconds=300, **settings))
+    monkeypatch.setenv("WATTRUN_EXPERIMENTS", str(tmp_path))
+    monkeypatch.setenv("AIRFLOW_CONN_ANONYMOUS", "google-cloud-platform://?is_anonymous=true")
+
+
+@pytest.mark.opt_in
+def test_ctrl_c_deletes_the_groups_of_its_runs(cloud_experiment, up, compute_engine):
+    api = client(up.url, "admin", up.password)
+    wait_until(lambda: api.patch("/api/v2/dags/cloud", json={"is_paused": False}).is_success, 60, pause=1)
+    api.post("/api/v2/dags/cloud/dagRuns", json={"logical_date": None}).raise_for_status()
+    wait_until(lambda: len(compute_engine.billing()) == 2, 120)
+    up.process.send_signal(signal.SIGINT)
+    assert up.process.wait(90) == 0
+    assert compute_engine.left() == []
 
 
 @pytest.mark.opt_in

@@ -77,8 +77,9 @@ def _is_active(folder: RunFolder, plan: Plan, written: dict[Location, float]) ->
 
 
 def _uses(folder: RunFolder, plan: Plan) -> Iterator[str]:
-    """The addresses of the data that it reads, and the hashes in the names of its code and models."""
+    """The addresses of the data that it reads, and the hashes in the names of its code, models and conversions."""
     yield from filter(None, [plan.code_hash, *(trial.model_hash for trial in plan.trials), plan.experiment.input_uri])
+    yield from (one.graph for trial in plan.trials for one in trial.prepared.variants if one.graph)
     if folder.slots.names():
         yield from (part.source.uri for shard in read_shards(folder) + plan.sample for part in shard.parts)
 
