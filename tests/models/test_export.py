@@ -2,12 +2,16 @@
 
 import pytest
 
-from tests.support.models import text_model, write_json
+from tests.support.models import text_model, write_json, write_texts
+from wattrun.cli.check import inputs_of
 from wattrun.cli.export import export
 from wattrun.errors import InputError
 from wattrun.models import export as exporting
 from wattrun.models.files import fetch_model
+from wattrun.spec.load import from_settings
 from wattrun.spec.sections.model import ModelSpec
+from wattrun.spec.values import yesterday
+from wattrun.steps.planning.plan import plan_run
 from wattrun.store.location import Location
 
 
@@ -53,3 +57,23 @@ def test_the_command_overwrites_nothing(tmp_path):
     write_json(tmp_path / "m/model.safetensors", {})
     with pytest.raises(InputError, match="is not empty"):
         export(str(tmp_path / "m"), str(text_model(tmp_path / "kept").parent))
+
+
+def test_check_uses_the_stores_export_and_adds_none(tmp_path, monkeypatch):
+    exports = []
+
+    def run_script(uri, source, target):
+        exports.append(uri)
+        for file in text_model(tmp_path / "made").parent.glob("*.*"):
+            file.copy_into(target)
+        write_json(target / "export.json", {})
+
+    monkeypatch.setattr(exporting, "_run_script", run_script)
+    write_json(tmp_path / "m/model.safetensors", {})
+    settings = {"name": "x", "model": {"uri": "m", "pooling": "mean"}, "data": str(write_texts(tmp_path / "t.pq", 9))}
+    experiment = from_settings(settings, tmp_path)
+    inputs_of(experiment, yesterday())
+    assert not (tmp_path / "store").exists()
+    plan_run(experiment, "r", "r", yesterday(), None)
+    inputs_of(experiment, yesterday())
+    assert len(exports) == 2

@@ -37,10 +37,10 @@ def estimate(
     from wattrun.steps.estimate.ceiling import worst_case
     from wattrun.steps.estimate.forecast import estimate_run, pilot_of
 
-    parts = [(part, inputs_of(part, day)) for part in by_machine(experiment)]
     if pilot:
-        for part, _ in parts:
+        for part in by_machine(experiment):
             _measure(pilot_of(part, pilot), day)
+    parts = [(part, inputs_of(part, day)) for part in by_machine(experiment)]
     found = estimate_run(parts)
     if as_json:
         print(found.model_dump_json(indent=2))

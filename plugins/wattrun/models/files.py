@@ -29,11 +29,11 @@ class ModelFiles:
     """The `OWNER/REPO@COMMIT` that supplied the configs which the model lacks."""
 
 
-def fetch_model(spec: ModelSpec, companions: Sequence[str], at: At, exports: Location | None = None) -> ModelFiles:
-    """`companions` names the files to take along, if the model has them. `exports` keeps models that were exported."""
+def fetch_model(spec: ModelSpec, companions: Sequence[str], at: At, *exports: Location) -> ModelFiles:
+    """`companions` names the files to take along, if the model has them. A new export goes to the first `exports`."""
     repo = published = open_repo(spec.uri, at)
     if not find_graph(repo) and exports:
-        repo = Folder(exported(published, exports).uri, at)
+        repo = Folder(exported(published, *exports).uri, at)
     if not (found := find_graph(repo)):
         raise InputError(f"There is no model at {spec.uri}. Set model.uri to an ONNX file.")
     path, graph = found

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from wattrun.errors import InputError, WattrunError
@@ -30,9 +31,13 @@ _VOCABULARIES = (
 log = logging.getLogger(__name__)
 
 
-def exported(repo: Repo, exports: Location) -> Location:
+def exported(repo: Repo, exports: Location, *read_only: Location) -> Location:
     """The model's folder among the exports, which is made once for each revision or content."""
     version = digest(repo.name, repo.commit, repo.path) if repo.commit else content_hash(_published_files(repo))
+    for other in read_only:
+        with suppress(Exception):  # One that is out of reach costs only the export's time.
+            if (other / version[:32] / RECEIPT).exists():
+                return other / version[:32]
     folder = exports / version[:32]
     if not (folder / RECEIPT).exists():
         export_to(repo, folder)

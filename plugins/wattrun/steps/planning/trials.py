@@ -48,11 +48,12 @@ class FetchedModel:
 
 @contextmanager
 def fetched_models(experiment: Experiment, store: Store) -> Iterator[dict[ModelSpec, FetchedModel]]:
-    fetched = {}
+    """`store` may be a scratch one, and then the experiment's own is only read."""
+    fetched, exports = {}, [store.exports, Store(store.root.at(experiment.store)).exports]
     with ExitStack() as copies:
         folders: dict[str, Path] = {}
         for spec in dict.fromkeys(one.model for one in combinations(experiment)):
-            model = fetch_model(spec, task_of(spec).model_files, store.root.at, exports=store.exports)
+            model = fetch_model(spec, task_of(spec).model_files, store.root.at, *exports)
             if model.hash not in folders:
                 staged = stage_files(model.files, store.model(model.hash))
                 folders[model.hash] = copies.enter_context(local_folder(staged if store.root.is_local else model.files))
