@@ -1,13 +1,17 @@
-"""Texts for the benchmarks, drawn from the libraries that are installed beside wattrun. No text comes twice."""
+"""Texts and photos for the benchmarks, drawn from the libraries that are installed beside wattrun. None comes twice."""
 
 import ast
 import json
 import random
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from PIL import Image
 
 LIBRARIES = ("numpy", "pandas", "pyarrow", "pydantic", "sklearn")
 
@@ -35,6 +39,24 @@ def varied(rows: int) -> list[str]:
     languages = (text for path in locales for text in _strings(json.loads(path.read_bytes())))
     others = _draw(code, rows // 6) + _draw(numbers, rows // 12) + _draw(languages, rows // 4)
     return mixed(rows - len(others)) + others
+
+
+def photos(folder: Path, rows: int) -> list[Path]:
+    """1080p JPEGs: parts of scikit-learn's two photographs, enlarged, with a camera's grain."""
+    originals = [Image.open(path).convert("RGB") for path in _files(["sklearn"], "*.jpg")]
+    grain = Image.fromarray(np.random.default_rng(0).integers(256, size=(1080, 1920, 3), dtype=np.uint8))
+
+    def save(number: int) -> Path:
+        dice, original = random.Random(number), originals[number % len(originals)]
+        width = dice.uniform(0.4, 1) * original.width
+        left, top = dice.uniform(0, original.width - width), dice.uniform(0, original.height - width * 9 / 16)
+        part = original.resize(grain.size, Image.Resampling.BILINEAR, (left, top, left + width, top + width * 9 / 16))
+        Image.blend(part, grain, 0.04).save(path := folder / f"{number:05d}.jpg", quality=88)
+        return path
+
+    folder.mkdir()
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(save, range(rows)))
 
 
 def _draw(texts: Iterable[str], rows: int) -> list[str]:

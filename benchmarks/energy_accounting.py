@@ -32,7 +32,7 @@ def record(folder: Location, vm: str, began: float, shards: int) -> list[Receipt
     for first in range(0, shards, SHARDS_A_SEGMENT):
         own = windows[first : first + SHARDS_A_SEGMENT]
         times = [own[0].start + second for second in range(3 * len(own) + 1)]
-        readings = {name: [50] * 3 * len(own) for name in ("joules", "polled_joules", "memory_bytes", "sm_percent")}
+        readings = {name: [50] * 3 * len(own) for name in ("joules", "polled_joules", "memory_bytes", "busy_percent")}
         series = [Series(device=device, times=times, **readings) for device in DEVICES]
         segment = Segment(vm=vm, start=times[0], end=times[-1], series=series, windows=own)
         (folder / segment_name(began, first, first)).write(segment)

@@ -12,18 +12,17 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
-from benchmarks.harness import MINILM, ROUNDS
-from benchmarks.text import corpora
+from benchmarks import corpora
+from benchmarks.harness import MINILM
 
 SCALE, TOLERANCE = 20, 0.2
 
 
 def main() -> int:
     errors = []
-    for name, texts in corpora().items():
-        for _ in range(ROUNDS):
-            with tempfile.TemporaryDirectory() as scratch:
-                errors += contest(Path(scratch), name, texts * 5)
+    for name, texts in {"short": corpora.short(8000) * 5, "mixed": corpora.mixed(4000) * 3}.items():
+        with tempfile.TemporaryDirectory() as scratch:
+            errors += contest(Path(scratch), name, texts)
     print(f"  The worst error is {max(map(abs, errors)):.0%}, and the aim is {TOLERANCE:.0%}.")
     return max(map(abs, errors)) > TOLERANCE
 

@@ -54,13 +54,15 @@ def main() -> None:
 
 
 def start(folder: Path, model: Path, data: Path):
-    return start_wattrun(folder, model={"uri": str(model), "task": "tabular"}, data={"uri": str(data), "id": "id"})
+    return start_wattrun(
+        folder, model={"uri": str(model), "task": "tabular"}, data={"uri": str(data), "id": "id", "columns": COLUMNS}
+    )
 
 
-def pandas_loop(model: Path, data: Path, output: Path, *, convert_once: bool) -> float:
+def pandas_loop(model: Path, data: Path, output: Path, *, convert_once: bool = True, read=pd.read_parquet) -> float:
     session = onnxruntime.InferenceSession(model)
     started = time.perf_counter()
-    frame = pd.read_parquet(data)
+    frame = read(data)
     features = frame[COLUMNS].to_numpy() if convert_once else frame[COLUMNS].iloc
     batches = (np.asarray(features[first : first + BATCH]) for first in range(0, len(frame), BATCH))
     answers = np.concatenate([session.run(None, {"x": batch})[0] for batch in batches])
