@@ -4,7 +4,7 @@ BIN := .venv/bin
 BOOT := plugins/wattrun/compute/gce/boot
 UV := .venv-uv/bin/uv
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python
-DATA := include/data/docstrings.parquet
+DATA := include/data/pairs.parquet
 
 COMMA := ,
 COMPILE := $(UV) pip compile - --quiet --no-header --no-annotate --no-build --python-version $(VERSION)
@@ -26,7 +26,7 @@ demo: $(DATA) ## Run the quickstart DAG through Airflow, and print its summary
 up: $(DATA) ## Airflow's UI on 127.0.0.1
 	@$(BIN)/python -m scripts.up
 
-data: $(DATA) ## The quickstart's input
+data: $(DATA) ## The examples' input
 
 test: lint ## Lint, types and tests
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
@@ -38,7 +38,7 @@ lint: .venv/dev
 	$(BIN)/lint-imports --no-logo
 
 faults: .venv/dev ## The whole fault campaign
-	$(BIN)/pytest tests/faults -m 'opt_in or not opt_in' --timeout 900 --verbose
+	$(BIN)/pytest tests/faults -m 'opt_in or not opt_in' --timeout 900 --verbose --numprocesses 2 --maxschedchunk 1
 
 bench: .venv/bench ## Each speed figure beside its peer; ONLY=name picks some
 	$(BIN)/python -m benchmarks $(ONLY)

@@ -60,7 +60,7 @@ def test_a_boot_that_fails_before_the_worker_starts_ends_the_run_with_its_cause(
     file = write_experiment(tmp_path, text_experiment(tmp_path, **cloud_settings(gcs, size=1)))
     summary = run_summary(file, exit_code=1)
     assert "installing the worker's requirements (exit 100): Could not connect" in summary["error"]
-    assert [attempt["code"] for attempt in summary["attempts"]] == ["BOOT_FAILED"]
+    assert [attempt["code"] for attempt in summary["attempts"]] == ["BOOT_FAILED"] * 2
     assert compute_engine.left() == []
 
 

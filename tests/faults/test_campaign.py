@@ -11,9 +11,11 @@ from tests.support.airflow import Airflow
 from tests.support.experiments import ids_of, slow_experiment, wattrun
 from tests.support.groups import PROJECT, cloud_settings
 from tests.support.waiting import wait_until
+from wattrun.store.layout import RunFolder
 from wattrun.store.location import Location
+from wattrun.store.records.plan import Plan
 
-pytestmark = [pytest.mark.opt_in, pytest.mark.xdist_group("scheduler"), pytest.mark.usefixtures("gcs")]
+pytestmark = [pytest.mark.opt_in, pytest.mark.usefixtures("gcs")]
 
 # Airflow's defaults take five minutes to notice a dead scheduler's tasks.
 QUICK_TO_NOTICE = {
@@ -61,8 +63,9 @@ def waiting(airflow, cloud):
 
 def under_way(airflow, run):
     run.wait_for_task("plan", "success")
-    folder = Location(run.xcom("plan", "return_value")["boot"]["run_uri"])
-    wait_until(lambda: all((folder / f"slots/00{slot}/receipts").names() for slot in (0, 1)), 180, pause=0.3)
+    folder = RunFolder(Location(run.xcom("plan", "return_value")["boot"]["run_uri"]))
+    first = folder.plan.read(Plan).trials[0].key
+    wait_until(lambda: folder.finished_shards(first) == {0, 1}, 180, pause=0.3)
     return run
 
 
