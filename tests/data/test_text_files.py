@@ -32,6 +32,10 @@ def test_csv_as_people_save_it_gives_the_same_rows(read, content):
     assert read(content) == read(content, columns=[]) == (ROWS, {})
 
 
+def test_an_empty_text_in_the_first_row_is_data(read):
+    assert read("id,text,kg\na,,\nb,c,2\n") == read("id,text,kg\na,,1\nb,c,2\n") == ([("a", ""), ("b", "c")], {})
+
+
 def test_gzipped_files_are_read(read):
     assert read(gzip.compress(CLEAN.encode()), "t.csv.gz") == (ROWS, {})
 
@@ -85,6 +89,8 @@ def test_the_decimal_mark_is_the_one_that_the_numbers_prove(read, content, expec
     [
         (CLEAN.encode("cp1252"), {}, "not UTF-8 text, near .*Caf"),
         ('id,text\n1,"open\n2,b\n', {}, r"t\.csv:2: the row that starts here"),
+        ("id,text,kg\n,,-\n1,a,2.5\n", {}, "looks like units"),
+        ("id,text,mass\n,[text],(kg)\n1,a,2.5\n", {}, "looks like units"),
         ("id,txet\n1,a\n", {}, "no column text. Did you mean txet"),
         ("id,text,text\n1,a,b\n", {}, "2 columns named text"),
         ("id,a,b\n1,a,b\n", {"columns": []}, r"Set data\.columns"),

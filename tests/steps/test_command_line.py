@@ -52,6 +52,7 @@ def test_one_file_is_split_over_two_workers_and_each_row_comes_out_once(tmp_path
         ("model_uri={folder}/texts/model/corrupt.onnx", "corrupt.onnx"),
         ("data_uri={folder}/*.nothing", "no files match"),
         ("data_uri={folder}/dayz/{{date}}.parquet", "or any other date"),
+        ("data_uri={folder}/gaps.parquet", "gaps.parquet row 1 (id 8): text is missing"),
         ("columns=txet", "Did you mean text?"),
         ("batch_siez=8", "Did you mean inference.batch_size?"),
         ("store={folder}/texts.yaml/store", "is not a writable folder"),
@@ -60,6 +61,7 @@ def test_one_file_is_split_over_two_workers_and_each_row_comes_out_once(tmp_path
 def test_bad_input_is_named_before_any_worker_starts(tmp_path, change, message):
     file = write_experiment(tmp_path, text_experiment(tmp_path))
     (tmp_path / "texts/model/corrupt.onnx").write_text("not a model")
+    write_parquet(tmp_path / "gaps.parquet", {"id": [7, 8], "text": ["bala", None]})
     result = wattrun("run", file, "--set", change.format(folder=tmp_path))
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr

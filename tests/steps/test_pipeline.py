@@ -50,13 +50,13 @@ def test_a_red_run_leaves_the_last_output_and_reused_rejects_still_count(tmp_pat
     write_parquet(tmp_path / "in/a.parquet", {"id": [1, 2], "x": [1.0, None]})
     settings = doubling(tmp_path, output={"uri": str(tmp_path / "out"), "incremental": True})
     assert wattrun.run(settings, max_rejected_rows=1).summary.status == "partial"
-    write_parquet(tmp_path / "in/b.parquet", {"id": [3, 4], "x": [3.0, None]})
+    write_parquet(tmp_path / "in/b.parquet", {"id": range(3, 1003), "x": [3.0] * 999 + [None]})
     with pytest.raises(wattrun.RunFailedError, match="2 rows could not be used"):
         wattrun.run(settings, max_rejected_rows=1, run_id="second")
     assert pd.read_parquet(tmp_path / "out")["id"].tolist() == [1]
     trial = wattrun.run(settings, max_rejected_rows=2, run_id="second").summary.trials[0]
-    assert (trial.rows, trial.reused_rows, trial.rejected_rows, "/1/" in trial.output_uri) == (1, 1, 2, True)
-    assert pd.read_parquet(tmp_path / "out")["id"].tolist() == [1, 3]
+    assert (trial.rows, trial.reused_rows, trial.rejected_rows, "/1/" in trial.output_uri) == (999, 1, 2, True)
+    assert pd.read_parquet(tmp_path / "out")["id"].tolist() == [1, *range(3, 1002)]
 
 
 def test_a_frame_runs_inside_an_event_loop_and_shows_its_report(tmp_path):

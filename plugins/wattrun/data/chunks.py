@@ -1,5 +1,6 @@
 """Consecutive rows of a shard, and where they came from."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -32,6 +33,15 @@ class Chunk:
         files = np.repeat(np.arange(len(self.parts)), [part.stop - part.start for part in self.parts])
         names = texts_to_arrow([part.source.name for part in self.parts])
         return pa.table({"source": names.take(to_arrow(files)), "row": to_arrow(self.numbers)})
+
+    def describe(self, position: int, fault: str) -> str:
+        """A row's fault, with what finds the row in its file."""
+        source, row = self.origins().slice(position, 1).to_pylist()[0].values()
+        if re.match(r"line \d", fault):
+            return f"{source} {fault}"
+        ids = {name: self.copied[name][position] for name in self.ids}
+        known_as = ", ".join(f"{name} {value}" for name, value in ids.items() if value.is_valid)
+        return f"{source} row {row}{known_as and f' ({known_as})'}: {fault}"
 
     def keys(self) -> pa.Table:
         """The output's first columns."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 
-from wattrun.errors import InputError
+from wattrun.errors import InputError, count
 from wattrun.inference.loaded import LoadedModel, Workload
 from wattrun.inference.precision.checking import refusal
 from wattrun.inference.precision.runnable import Graphs
@@ -37,6 +37,7 @@ def prepare(
     """
     settings, model = workload.inference, LoadedModel(workload, Provider(os.process_cpu_count() or 1))
     with closing(model.reader), closing(model.predictor):
+        _refuse_bad_rows(model, workload.data.max_rejected_rows)
         warnings, targets = _batching_warnings(model, workload), {}
         operators = [operator for operator, _ in model.predictor.sessions[0].placement()]
         for target in (provider_of(device, 1) for device in sorted(devices)):
@@ -57,6 +58,17 @@ def prepare(
             raise InputError(refusal(variant.precision, variant.check, settings))
     notes = list(dict.fromkeys(note for one in made for note in one.notes))
     return Preparation(variants=variants, in_sweep=in_sweep, resolved=model.resolved, notes=notes, warnings=warnings)
+
+
+def _refuse_bad_rows(model: LoadedModel, allowed: int) -> None:
+    """Photos are slow to decode, so only the first few are looked at."""
+    works = [work for work in ([model.first] if model.task.reads == "images" else model.sample) if work.faults]
+    if (found := sum(len(work.faults) for work in works)) > allowed:
+        first = works[0].chunk.describe(*min(works[0].faults.items()))
+        raise InputError(
+            f"At least {count(found, 'row')} cannot be used, and data.max_rejected_rows is {allowed}. "
+            f"The first is {first.rstrip('.')}. Mend the data, or raise that setting."
+        )
 
 
 def _batching_warnings(model: LoadedModel, workload: Workload) -> list[str]:

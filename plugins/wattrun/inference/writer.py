@@ -1,6 +1,5 @@
 """A shard's output and rejects files."""
 
-import re
 from typing import BinaryIO
 
 import numpy as np
@@ -35,13 +34,6 @@ def _open_parquet(stream: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
         compression=dict.fromkeys(texts, "snappy") or "none",
         write_statistics=texts + integers,
     )
-
-
-def _describe(ids: dict[str, pa.ChunkedArray], source: str, row: int, reason: str) -> str:
-    if re.match(r"line \d", reason):
-        return f"{source} {reason}"
-    known_as = ", ".join(f"{name} {column[0]}" for name, column in ids.items() if column[0].is_valid)
-    return f"{source} row {row}{known_as and f' ({known_as})'}: {reason}"
 
 
 class ShardWriter:
@@ -95,7 +87,7 @@ class ShardWriter:
         positions = to_arrow(np.array(rows))
         table = chunk.origins().take(positions).append_column("reason", texts_to_arrow([faults[row] for row in rows]))
         ids = {name: chunk.copied[name].take(positions) for name in chunk.ids}
-        self.first_rejection = self.first_rejection or _describe(ids, **table.slice(0, 1).to_pylist()[0])
+        self.first_rejection = self.first_rejection or chunk.describe(rows[0], faults[rows[0]])
         for place, (name, column) in enumerate(ids.items()):
             table = table.add_column(place, f"id_{name}" if name in table.column_names else name, column)
         self.rejected_rows += len(rows)

@@ -1,6 +1,7 @@
 """Find a CSV file's separator and its header, which may lie below a title."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,6 +14,8 @@ from wattrun.data.numbers import is_number
 SEPARATORS = ("\t", ";", ",", "|")
 NO_SEPARATOR = "\x1f"
 HEAD_LINES, MOST_TITLE_ROWS = 200, 20
+
+_NO_WORDS = re.compile(r"\s*(-*|\[.*\]|\(.*\))\s*")
 
 Rows = Sequence[list[str]]
 
@@ -49,6 +52,13 @@ class Header:
     def holds_numbers(self, place: int) -> bool:
         cells = [row[place] for row in self.below if place < len(row) and row[place].strip()]
         return bool(cells) and all(map(is_numeric, cells))
+
+    def is_above_units(self, texts: Sequence[int]) -> bool:
+        """Whether the first row has no words in these places, and no number where the rows after it have them."""
+        first, rest = dict(enumerate(self.below[0] if self.below else [])), replace(self, below=self.below[1:])
+        if any(map(is_number, first.values())) or not all(_NO_WORDS.fullmatch(first.get(at, "")) for at in texts):
+            return False
+        return any(not is_numeric(cell) and rest.holds_numbers(at) for at, cell in first.items())
 
     def is_under_a_title(self, names_found: int) -> bool:
         """Else the rows above may be the real header and data, which would be lost."""

@@ -67,6 +67,11 @@ def find_layout(source: Source, place: Location, request: Request) -> Layout | N
     names, features = Names(schema.names, source), request.features(schema, source)
     needs: dict[str, Need] = dict(zip(names.find_each(features), features.values(), strict=True))
     read = [Column(name, places[name], _stored_as(need)) for name, need in needs.items() if name in places]
+    if request.content == "text" and header.is_above_units([column.place for column in read]):
+        raise InputError(
+            f"{place.uri}: the row below the header ({', '.join(header.below[0])[:60]}) looks like units, not data. "
+            "Delete it or, if it is data, move it further down."
+        )
     numeric = {column.name for column in read if column.is_numeric}
     copied = [
         Column(WRITTEN + name if name in numeric else name, places[name], pa.string())
