@@ -1,15 +1,14 @@
 """Compute Engine DAGs under a real scheduler and triggerer, on the stand-in and the storage emulator."""
 
 import shutil
-from collections import Counter
 
 import pytest
 
 from scripts.airflow_env import CHECKOUT
 from tests.support.airflow import Airflow
 from tests.support.compute_standin.errors import stockout
-from tests.support.experiments import ids_of, text_experiment
 from tests.support.groups import PROJECT, ZONE_A, ZONE_B, ZONE_EU, cloud_settings
+from tests.support.paced import assert_fleet_of_eight, assert_stopped_as_hung, hanging_experiment, paced_experiment
 from tests.support.waiting import wait_until
 
 pytestmark = [
@@ -32,7 +31,10 @@ with DAG("operation", params={"link": ""}):
 def airflow(tmp_path_factory, compute_standin, gcs_emulator):
     airflow = Airflow(home := tmp_path_factory.mktemp("airflow"), compute_standin.env | gcs_emulator.env)
     cloud = cloud_settings(gcs_emulator.new_bucket(), size=8, zones=[ZONE_A, ZONE_B, ZONE_EU])
-    airflow.add_experiment(**text_experiment(home, "cloud", rows=8000, **cloud))
+    airflow.add_experiment(**paced_experiment(home, "cloud", 8000, 0.04, 0.04, **cloud))
+    airflow.add_experiment(
+        **hanging_experiment(home, "hung", **cloud_settings(cloud["store"], size=1, stall_timeout="10s"))
+    )
     (airflow.dags / "operation.py").write_text(OPERATION_DAG)
     for name in ("own_gpu_job.py", "reaper.py"):
         shutil.copy(CHECKOUT / "dags" / name, airflow.dags)
@@ -45,9 +47,13 @@ def test_zones_that_supply_three_none_and_five_make_a_fleet_of_eight(airflow, co
     compute_engine.fail_vms(ZONE_B)
     run = airflow.trigger("cloud")
     assert run.wait(500) == "success"
-    assert Counter(worker["zone"] for worker in run.xcom("wait_for_group", "return_value")) == {ZONE_A: 3, ZONE_EU: 5}
-    assert ids_of(run.summary) == list(range(8000))
-    assert compute_engine.left() == []
+    assert_fleet_of_eight(run.summary, compute_engine)
+
+
+def test_a_hung_model_ends_the_run_red_and_names_its_shard(airflow, compute_engine):
+    run = airflow.trigger("hung")
+    assert run.wait(400) == "failed"
+    assert_stopped_as_hung(run.summary, compute_engine)
 
 
 def test_the_hand_written_example_gets_its_vm_and_gives_it_back(airflow, compute_engine):

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from tests.support.experiments import ids_of, run_summary, start, text_experiment, wattrun, write_experiment
-from tests.support.groups import ZONE_A, ZONE_B, cloud_settings
+from tests.support.groups import ZONE_A, ZONE_B, ZONE_EU, cloud_settings
+from tests.support.paced import assert_fleet_of_eight, assert_stopped_as_hung, hanging_experiment, paced_experiment
 from wattrun.compute.gce import console
 from wattrun.compute.gce.api import identity
 from wattrun.compute.gce.backend import GceBackend
@@ -62,6 +63,21 @@ def test_a_boot_that_fails_before_the_worker_starts_ends_the_run_with_its_cause(
     assert "installing the worker's requirements (exit 100): Could not connect" in summary["error"]
     assert [attempt["code"] for attempt in summary["attempts"]] == ["BOOT_FAILED"] * 2
     assert compute_engine.left() == []
+
+
+@pytest.mark.opt_in
+def test_zones_that_supply_three_none_and_five_make_a_fleet_priced_by_region(compute_engine, gcs, tmp_path):
+    compute_engine.fail_vms(ZONE_A, room=3)
+    compute_engine.fail_vms(ZONE_B)
+    settings = cloud_settings(gcs, size=8, zones=[ZONE_A, ZONE_B, ZONE_EU])
+    summary = run_summary(write_experiment(tmp_path, paced_experiment(tmp_path, "eight", 8000, 0.04, 0.04, **settings)))
+    assert_fleet_of_eight(summary, compute_engine)
+
+
+@pytest.mark.opt_in
+def test_a_hung_model_ends_the_run_red_and_names_its_shard(compute_engine, gcs, tmp_path):
+    settings = hanging_experiment(tmp_path, "hung", **cloud_settings(gcs, size=1, stall_timeout="10s"))
+    assert_stopped_as_hung(run_summary(write_experiment(tmp_path, settings), exit_code=1), compute_engine)
 
 
 @pytest.mark.opt_in

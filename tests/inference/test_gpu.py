@@ -7,8 +7,10 @@ import pytest
 from tests.support.cuda.pretend import PretendGpu
 from tests.support.models import text_model, write_texts
 from wattrun.energy.meters import visible_gpus
-from wattrun.errors import FatalError, WattrunError
+from wattrun.errors import FatalError, InputError, WattrunError
 from wattrun.inference.providers import Cuda
+from wattrun.inference.waiting import waiting_note
+from wattrun.store.records.results import ShardResult
 
 HAS_CUDA = Cuda.name in onnxruntime.get_available_providers() and bool(visible_gpus())
 
@@ -64,3 +66,36 @@ def test_cuda_agrees_with_the_cpu(texts, precision, tolerance):
     outcome = texts(precision=precision).run(Cuda(2, len(visible_gpus())))
     assert outcome.results[0].provider == Cuda.name
     assert_same(outcome, texts().run(), tolerance)
+
+
+@pytest.mark.parametrize(
+    ("error", "lasting"), [("CUDNN_FE failure 11: HEURISTIC_QUERY_FAILED", False), ("cuDNN is unavailable", True)]
+)
+def test_a_fault_in_cudnn_is_the_gpus(texts, pretend, error, lasting):
+    run = texts(max_rejected_rows=1000)
+    with run.engine(pretend) as engine:
+        pretend.error = error
+        with pytest.raises(WattrunError, match="GPU") as raised:
+            run.run_shard(engine, run.shards[0])
+    assert isinstance(raised.value, FatalError) == lasting
+
+
+def test_a_graph_that_the_gpu_leaves_to_the_cpu_is_reported_as_a_cpus(texts, pretend):
+    pretend.lacks = ["MatMul"]
+    assert {result.provider for result in texts().run(pretend).results} == {"CPUExecutionProvider"}
+    with pytest.raises(InputError, match="no GPU code for the model's MatMul"):
+        texts(device="gpu").run(pretend)
+
+
+@pytest.mark.parametrize(("precision", "use_tf32"), [("fp32", "0"), ("tf32", "1"), ("fp16", "1")])
+def test_tf32_is_off_for_fp32_only(texts, pretend, precision, use_tf32):
+    assert texts(precision=precision).run(pretend).results[0].precision == precision
+    assert pretend.loads[-1]["use_tf32"] == use_tf32
+
+
+def test_a_gpu_that_mostly_waited_says_for_what():
+    def shards(busy):
+        return [ShardResult(rows=9, provider=Cuda.name, precision="fp16", gpu_busy=busy, slowest_step="encoding")] * 2
+
+    assert waiting_note(shards(0.8)) is None
+    assert "busy for 20% of the time, and mostly waited for the CPU" in waiting_note(shards(0.2))

@@ -1,11 +1,13 @@
 """The arithmetic and the verdicts behind a summary."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from wattrun.compute.backend import Observation, Vm
 from wattrun.quality.choice import best_trials
 from wattrun.steps.summary.billing import billed_intervals
-from wattrun.steps.summary.trials import busy_seconds
+from wattrun.steps.summary.trials import busy_seconds, pass_seconds
 from wattrun.steps.workers.health import why_lost
 from wattrun.store.records.groups import Attempt, Fault, Group
 from wattrun.store.records.shards import Receipt
@@ -26,6 +28,11 @@ def trial(name, low, high):
     spread = {"rows_per_second": Spread(low=low, high=high)} if high > low else {}
     figures = {"rows": 100, "seconds": 200 / (low + high), "joules": 1 / low, "cost_usd": None}
     return TrialSummary.model_construct(name=name, spread=spread, **figures)
+
+
+def test_a_pass_takes_as_long_as_its_slowest_share_however_far_the_workers_have_drifted():
+    tenth_pass = [SimpleNamespace(shard=0, started=90, ended=100), SimpleNamespace(shard=1, started=99, ended=110)]
+    assert pass_seconds(tenth_pass, shares=2) == 11
 
 
 def test_a_win_inside_the_spread_is_called_noise_and_an_unknown_cost_has_no_winner():

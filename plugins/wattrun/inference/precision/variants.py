@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from wattrun.errors import FatalError, InputError
 from wattrun.inference.batching.sizing import starting_budget
 from wattrun.inference.graphs.graph import Graph, read_model
@@ -80,11 +82,15 @@ class Converter:
         return None
 
     def _try_reduced_jpeg(self, exact: bytes | None) -> None:
-        reduced = self._base.but(reduced_jpeg=True)
+        reduced, model = self._base.but(reduced_jpeg=True), self._model
+        one, other = (encode(encoder_of(model, each), model.first.chunk).encoded for each in (self._base, reduced))
+        name, rows = model.setup.inputs[0].name, model.first.rows[:, None]
+        if all(np.array_equal(one.feeds(row)[name], other.feeds(row)[name]) for row in rows):
+            return  # These rows have no large JPEG, so they could vouch for none.
         check = self._check(reduced, exact)
         if not check.passes(self._settings.outliers):
             self._notes.append(f"Decoding JPEGs at reduced size was passed over: {describe(check, self._settings)}.")
-        elif (check.worst_error or 0) > self._model.provider.rounding:
+        else:
             self._base = reduced.but(check=check)
 
     def _make(self, precision: Precision, exact: bytes | None) -> tuple[Variant, bytes | None]:
