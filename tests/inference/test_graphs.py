@@ -48,12 +48,14 @@ def test_attention_is_fused_only_where_it_is_the_textbooks(both, texts, tmp_path
     own, rewritten, graph = both(transformer(tmp_path / "m", style, opset), texts)
     np.testing.assert_allclose(rewritten.column("embedding"), own.column("embedding"), atol=1e-5)
     assert [operators(graph)[kind] for kind in ("Attention", "Softmax", "Gelu", "Erf")] == [fused, 2 - fused, 2, 0]
+    assert operators(graph)["LayerNormalization"] == 5
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls", "max", "last"])
-def test_pooling_moves_into_the_graph(both, texts, tmp_path, pooling):
+def test_for_a_gpu_pooling_moves_into_the_graph_and_additions_are_fused(both, texts, tmp_path, pooling):
     own, rewritten, graph = both(transformer(tmp_path / "m"), texts, pooling=pooling, provider=PretendGpu())
     np.testing.assert_allclose(rewritten.column("embedding"), own.column("embedding"), atol=1e-5)
+    assert [operators(graph)[kind] for kind in ("SkipLayerNormalization", "BiasGelu")] == [4, 2]
     assert len(graph.output[0].type.tensor_type.shape.dim) == 2
 
 

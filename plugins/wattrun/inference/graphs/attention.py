@@ -49,7 +49,10 @@ def fuse_attention(graph: Graph, feeds: Feeds) -> None:
         if scale := _scale_that_fits(block, seen):
             lengths.setdefault(block.biases, block.query)
             heads = seen[block.scores].shape[1]
-            inputs = block.query, block.key, block.value, *([mask(block.biases)] if block.biases else [])
+            # The keys' bias adds the same to all of a query's scores, which softmax does not see.
+            unbiased, bias = graph.with_constant(block.key, "Add")
+            key = unbiased if unbiased and bias.ndim == 1 else block.key
+            inputs = block.query, key, block.value, *([mask(block.biases)] if block.biases else [])
             graph.add("Attention", *inputs, output=block.output, q_num_heads=heads, kv_num_heads=heads, scale=scale)
 
 

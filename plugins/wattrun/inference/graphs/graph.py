@@ -75,6 +75,16 @@ class Graph:
         node = self.makers.get(name)
         return node if node and node.op_type in kinds and not node.domain else None
 
+    def with_constant(self, name: str, kind: str) -> tuple[str, np.ndarray]:
+        """The two inputs of such a node that makes the tensor, if one is a constant. Else both are empty."""
+        if (node := self.made_by(name, kind)) and len(node.input) == 2:
+            first, second = node.input
+            if second in self.constants:
+                return first, self.constants[second]
+            if first in self.constants and kind in ("Add", "Mul"):
+                return second, self.constants[first]
+        return "", np.empty(0)
+
     def before(self, name: str, *kinds: str, with_constants: bool = False) -> str:
         """Walk back through nodes of these kinds, or only through those whose other inputs are constants."""
         while node := self.made_by(name, *kinds):

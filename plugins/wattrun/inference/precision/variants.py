@@ -72,7 +72,8 @@ class Converter:
             return None
         variant = self._base.but(raw_pixels=bool(model.resolved.image))
         try:
-            rewrite(graph := Graph.load(model.graph, model.predictor.decoder.outputs), model)
+            graph = Graph.load(model.graph, model.predictor.decoder.outputs)
+            rewrite(graph, model, fewest_nodes=self._target.offloads and self._settings.precision != "int8")
             content = graph.model().SerializeToString()
             if is_exact(model, Runnable.of(model, variant, content), self._budget):
                 self._base, self._exact = variant, graph
