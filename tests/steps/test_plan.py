@@ -5,10 +5,12 @@ from pathlib import Path
 import pytest
 
 from tests.support.experiments import text_experiment, write_experiment
+from tests.support.groups import cloud_settings
 from tests.support.models import write_texts
-from wattrun.spec.load import load_experiment, with_overrides
+from wattrun.spec.load import from_settings, load_experiment, with_overrides
 from wattrun.spec.values import yesterday
 from wattrun.steps.planning.plan import plan_run
+from wattrun.store.location import Location
 
 
 @pytest.fixture
@@ -37,3 +39,12 @@ def test_new_data_starts_afresh(experiment):
     before = edition(experiment)
     write_texts(Path(experiment.data.uri), 301)
     assert [before, edition(experiment)] == ["1", "2"]
+
+
+def test_a_model_in_a_bucket_is_planned_for_vms(gcs, tmp_path):
+    settings = text_experiment(tmp_path, **cloud_settings(gcs))
+    folder = Path(settings["model"]["uri"]).parent
+    for file in folder.rglob("*.*"):
+        Location(f"{gcs}/model/{file.relative_to(folder)}").copy_from(Location(str(file)))
+    request = plan_run(from_settings(settings | {"model": f"{gcs}/model"}, tmp_path), "r", "r", yesterday(), None)
+    assert (request.size, request.compute.disk_gb) == (2, 41)

@@ -82,8 +82,8 @@ def gather_inputs(experiment: Experiment, date: dt.date, store: Store) -> Inputs
             problem = NoDataError if "{date}" in data.uri else InputError
             raise problem(f"The files at {for_date(data.uri, date)} have no rows.")
         trials = plan_trials(experiment, models, reading, shards, store)
+        model_bytes = sum({one.files.hash: one.size for one in models.values()}.values())
     warnings += [*reading.notes, *(warning for trial in trials for warning in trial.prepared.warnings)]
-    model_bytes = sum({one.files.hash: one.size for one in models.values()}.values())
     return Inputs(sources, trials, shards, reading, min(workers, len(shards)), model_bytes, [*dict.fromkeys(warnings)])
 
 
