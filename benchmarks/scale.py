@@ -9,14 +9,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest import mock
 
+from tests.support.clock import Clock
 from tests.support.models import text_model, write_parquet
 from tests.support.simulation import SimulatedCloud
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.values import yesterday
 from wattrun.steps.planning.plan import plan_run
 from wattrun.steps.summary.finish import finish_run
-from wattrun.steps.workers.orders import Slot
 from wattrun.steps.workers.search import GroupSearch
+from wattrun.steps.workers.slot import Slot
 from wattrun.steps.workers.teardown import delete_groups
 from wattrun.store.location import Location
 
@@ -57,34 +58,30 @@ def run(folder, shards):
     experiment = experiment_of(folder, shards)
     with mock.patch("wattrun.steps.planning.inputs.usable_cores", return_value=VMS), measured("plan"):
         request = plan_run(experiment, "scale", "scale", yesterday(), None)
-    cloud = SimulatedCloud(request)
-    # The workers' time lies in the past, one second a shard.
-    with mock.patch("time.time", return_value=time.time() - shards / VMS - 5):
-        search = GroupSearch.start(cloud.run)
-        cloud.boot_all(time.time())
-    with measured("wait_for_group"):
-        vms = search.act(search.look())
-    slots = [Slot(cloud.run, number) for number in range(VMS)]
-    for vm in cloud.vms:
-        vm.beat(time.time())
-    with measured("start every infer task"):
-        orders = [slot.assign() for slot in slots]
-    for vm in cloud.vms:
-        vm.beat(time.time())
-    before = cloud.calls.total()
-    with measured("poll every order once"):
-        for slot, order in zip(slots, orders, strict=True):
-            slot.look(order)
-    print(f"  {'':<34} {cloud.calls.total() - before:9,} Compute calls")
-    for vm in cloud.vms:
-        vm.work(time.time())
-        vm.write_samples(time.time())
-    with measured("release and delete"):
-        for slot, order in zip(slots, orders, strict=True):
-            slot.conclude(order, slot.look(order))
-        delete_groups(cloud.run)
-    with measured("summarize"):
-        summary = finish_run(cloud.run, None)
+    with Clock(tick=20) as clock:
+        cloud = SimulatedCloud(clock, request)
+        cloud.shard_seconds, cloud.batches, run = 1, 1, cloud.context()
+        search = GroupSearch.start(run)
+        clock.sleep(100)
+        with measured("wait_for_group"):
+            vms = search.advance()
+        slots = [Slot(run, number) for number in range(VMS)]
+        with measured("start every infer task"):
+            orders = [slot.assign() for slot in slots]
+        clock.sleep(40)
+        for vm in cloud.running:
+            vm.heartbeat.publish()
+        before = cloud.calls.total()
+        with measured("poll every order once"):
+            assert not any(slot.look(order).is_over for slot, order in zip(slots, orders, strict=True))
+        print(f"  {'':<34} {cloud.calls.total() - before:9,} Compute calls")
+        clock.run_until(lambda: not cloud.running)
+        with measured("release and delete"):
+            for slot, order in zip(slots, orders, strict=True):
+                slot.conclude(order, slot.look(order))
+            delete_groups(run)
+        with measured("summarize"):
+            summary = finish_run(run, None)
     assert (summary.status, summary.trials[0].rows) == ("success", shards * SHARD_ROWS), summary.error
     sizes = {"plan": request.model_dump_json(), "VM names": json.dumps(vms), "summary": summary.model_dump_json()}
     print("  XCom bytes:", ", ".join(f"{name} {len(text):,}" for name, text in sizes.items()))
