@@ -55,7 +55,7 @@ def main() -> bool:
         source = job.shards[0].parts[0].source
         parts = [Part(source=source, start=at * SHARD_ROWS, stop=(at + 1) * SHARD_ROWS) for at in range(SHARDS)]
         shards = [Shard(index=index, parts=[part]) for index, part in enumerate(parts)]
-        with closing(runner_of(job, gpu)) as runner:
+        with closing(runner_of(job, gpu)) as runner, runner.recorder:
             engine = runner.load(trial := runner.plan.trials[0])
             chunk = next(engine._model.reader.chunks(shards[0], SHARD_ROWS))
             gpu.seconds_per_token = cpu_seconds / SPEEDUP / engine._model.encoder(chunk.values).lengths.sum()

@@ -63,7 +63,7 @@ def pandas_loop(model: Path, data: Path, output: Path, *, convert_once: bool = T
     session = onnxruntime.InferenceSession(model)
     started = time.perf_counter()
     frame = read(data)
-    features = frame[COLUMNS].to_numpy() if convert_once else frame[COLUMNS].iloc
+    features = frame[COLUMNS].to_numpy(np.float32) if convert_once else frame[COLUMNS].iloc
     batches = (np.asarray(features[first : first + BATCH]) for first in range(0, len(frame), BATCH))
     answers = np.concatenate([session.run(None, {"x": batch})[0] for batch in batches])
     pd.DataFrame({"id": frame["id"], "y": answers[:, 0]}).to_parquet(output)

@@ -1,5 +1,6 @@
 """The `wattrun` command. Each subcommand imports what it needs when it runs, so that start-up stays quick."""
 
+import gc
 import sys
 
 import typer
@@ -37,3 +38,5 @@ def main() -> None:
     except WattrunError as error:
         messages.print(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # Or Python spends half a second on collecting the libraries' objects as it exits.

@@ -1,5 +1,6 @@
 """What a model's graph says. Parsing is slow, so each question first looks for its words in the file's bytes."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -66,7 +67,7 @@ def class_names(folder: Path) -> list[str] | None:
 def uneven_outputs(folder: Path) -> list[str] | None:
     """Outputs that have a line for each find, as a detector's do, and not one for each row."""
     content = (folder / GRAPH).read_bytes()
-    if not any(b'"%c%b' % (len(name), name.encode()) in content for name in _SIZED_BY_VALUES):
+    if not re.search(b'"(?s:.)(?:%b)' % "|".join(_SIZED_BY_VALUES).encode(), content):
         return None
     graph = _parse(content).graph
     from_values, uneven = {port.name for port in graph.input} - {one.name for one in graph.initializer}, set[str]()

@@ -48,7 +48,7 @@ class PlanExperimentOperator(StepOperator):
 
     def request_of(self, machine: int) -> XComArg:
         """What the tasks of one of the compared machines take as `plan`. The first's is this task's output."""
-        return self.output if machine == 1 else self.output[f"machine_{machine}"]
+        return self.output if machine == 1 else XComArg(self, f"machine_{machine}")
 
     def step(self, context: Context, state: dict[str, Any]) -> dict[str, Any]:
         from wattrun.steps.planning.inputs import NoDataError

@@ -45,7 +45,7 @@ class Graph:
         if any(entry.domain in ("", "ai.onnx") and entry.version < OPSET for entry in model.opset_import):
             model = version_converter.convert_version(model, OPSET)
         constants |= {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-        makers = {}
+        makers: dict[str, NodeProto] = {}
         for node in model.graph.node:
             if node.op_type == "Constant" and node.attribute[0].name == "value":
                 constants[node.output[0]] = numpy_helper.to_array(node.attribute[0].t)
