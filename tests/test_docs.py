@@ -3,15 +3,19 @@
 import re
 import shlex
 import tomllib
+from pathlib import Path
+from tempfile import mkdtemp
 
+import pandas as pd
 import pytest
 import typer
 import yaml
 from packaging.requirements import Requirement
 
-from scripts import reference
+from scripts import quickstart_data, reference
 from scripts.airflow_env import CHECKOUT
 from tests.support.experiments import write_experiment
+from tests.support.models import text_model
 from wattrun.cli import app
 from wattrun.spec.experiment import Experiment
 from wattrun.spec.load import load_experiment, with_overrides
@@ -47,6 +51,28 @@ def run_example(page, containing):
     [example] = [block.values[0] for block in examples("python", [CHECKOUT / page]) if containing in block.values[0]]
     exec(example, names := {})
     return names
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("models", ["tiny", pytest.param("published", marks=pytest.mark.opt_in)])
+def test_the_readmes_python_compares_two_models_on_a_dataframe(models, tmp_path, monkeypatch, capsys):
+    """The published models need PyTorch for their export, so `make test` puts tiny ones in their places."""
+    [example] = [block.values[0] for block in examples("python", [CHECKOUT / "README.md"])]
+    assert len(example.strip().replace("\n\n", "\n").splitlines()) <= 10
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "include/data").mkdir(parents=True)
+    pd.DataFrame(quickstart_data.pairs(list(quickstart_data.docstrings()))).to_parquet("include/data/pairs.parquet")
+    if models == "tiny":
+        example = re.sub(r"hf://[\w/-]+", lambda _: str(text_model(Path(mkdtemp(dir=tmp_path)))), example)
+    exec(example, names := {})
+    result = names["result"]
+    assert result.trials[["metric", "rows"]].to_numpy().tolist() == [["roc_auc", 400]] * 2
+    assert capsys.readouterr().out.startswith(f"Use {result.summary.choice.trial}")
+    assert len(names["scores"]) == 400
+
+
+def test_the_walkthrough_shows_the_example_as_it_is():
+    assert (CHECKOUT / "include/experiments/which_embedder.yaml").read_text() in (CHECKOUT / "docs/walkthrough.md").read_text()
 
 
 def test_the_batcher_example_answers_each_caller(capsys):

@@ -77,8 +77,10 @@ def flat_settings(settings: Mapping[str, Any], prefix: str = "") -> dict[str, st
     for name, value in settings.items():
         if isinstance(value, Mapping):
             flat |= flat_settings(value, f"{prefix}{name}.")
-        elif value is not None and value != []:
-            flat[prefix + name] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        elif not isinstance(value, list | None):
+            flat[prefix + name] = str(value)
+        elif value and any(texts := [*map(str, value)]):
+            flat[prefix + name] = ", ".join(texts)
     return flat
 
 
