@@ -33,15 +33,16 @@ class SleepingGpu(PretendGpu):
 
     def __init__(self) -> None:
         super().__init__(threads=usable_cores())
-        self.seconds_per_token, self.busy, self._lock = 0.0, 0.0, threading.Lock()
+        # Shared with the copy that each precision gets.
+        self.card = SimpleNamespace(seconds_per_token=0.0, busy=0.0, lock=threading.Lock())
 
     def compute(self, session: Any, outputs: list[str], feeds: dict[str, np.ndarray]) -> Any:
-        if not self.seconds_per_token:
+        if not self.card.seconds_per_token:
             return session.run(outputs, feeds)
         mask, (port,) = feeds["attention_mask"], session.get_outputs()
-        with self._lock:
-            time.sleep(seconds := int(mask.sum()) * self.seconds_per_token)
-            self.busy += seconds
+        with self.card.lock:
+            time.sleep(seconds := int(mask.sum()) * self.card.seconds_per_token)
+            self.card.busy += seconds
         return [np.ones((*mask.shape[: len(port.shape) - 1], 384), np.float32)]
 
 
@@ -58,14 +59,15 @@ def main() -> bool:
         with closing(runner_of(job, gpu)) as runner, runner.recorder:
             engine = runner.load(trial := runner.plan.trials[0])
             chunk = next(engine._model.reader.chunks(shards[0], SHARD_ROWS))
-            gpu.seconds_per_token = cpu_seconds / SPEEDUP / engine._model.encoder(chunk.values).lengths.sum()
+            gpu.card.seconds_per_token = cpu_seconds / SPEEDUP / engine._model.encoder(chunk.values).lengths.sum()
             started = time.perf_counter()
             for shard, upcoming in zip_longest(shards, shards[1:]):
                 runner.infer(trial, shard, lambda _: None, upcoming)
             runner.drain()
             seconds = time.perf_counter() - started
-    print(f"{SHARDS} shards of {SHARD_ROWS:,} texts in {seconds:.1f} s: the GPU was busy for {gpu.busy / seconds:.1%}")
-    return gpu.busy / seconds < LEAST_BUSY
+    busy = gpu.card.busy / seconds
+    print(f"{SHARDS} shards of {SHARD_ROWS:,} texts in {seconds:.1f} s: the GPU was busy for {busy:.1%}")
+    return busy < LEAST_BUSY
 
 
 def runner_of(job: Job, gpu: SleepingGpu) -> ShardRunner:

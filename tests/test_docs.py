@@ -72,7 +72,9 @@ def test_the_readmes_python_compares_two_models_on_a_dataframe(models, tmp_path,
 
 
 def test_the_walkthrough_shows_the_example_as_it_is():
-    assert (CHECKOUT / "include/experiments/which_embedder.yaml").read_text() in (CHECKOUT / "docs/walkthrough.md").read_text()
+    assert (CHECKOUT / "include/experiments/which_embedder.yaml").read_text() in (
+        CHECKOUT / "docs/walkthrough.md"
+    ).read_text()
 
 
 def test_the_batcher_example_answers_each_caller(capsys):
