@@ -138,8 +138,8 @@ def _plain(label: str) -> str:
 
 def _coded(values: pa.Array, code_of: Callable[[str], int]) -> np.ndarray:
     encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
-    codes: np.ndarray = np.array([*map(code_of, encoded.dictionary.to_pylist())], np.int32)
-    return np.take(codes, to_numpy(encoded.indices))
+    codes = [*map(code_of, encoded.dictionary.to_pylist())]
+    return np.asarray(np.take(np.array(codes, np.int32), to_numpy(encoded.indices)))
 
 
 def _holds_odds(kind: pa.DataType) -> bool:
