@@ -18,12 +18,14 @@ from wattrun.compute.cores import usable_cores
 DISTILBERT = "hf://distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 RERANKER = "hf://cross-encoder/ms-marco-MiniLM-L6-v2"
 MAX_LENGTH = 512
+ROWS = 4000
+"""Enough for `plan` to rewrite the graph, which does not repay its time in a small job."""
 
 
 def main() -> None:
-    pairs = {"query": corpora.short(2500), "passage": corpora.mixed(2500)}
+    pairs = {"query": corpora.short(ROWS), "passage": corpora.mixed(ROWS)}
     for uri, task, columns, finish in [
-        (DISTILBERT, "text-classification", {"text": corpora.mixed(1200)}, lambda logits, _: softmax(logits, 1).max(1)),
+        (DISTILBERT, "text-classification", {"text": corpora.mixed(ROWS)}, lambda logits, _: softmax(logits, 1).max(1)),
         (RERANKER, "rerank", pairs, lambda logits, _: logits[:, 0]),
     ]:
         rows = list(zip(*columns.values(), strict=True)) if len(columns) > 1 else columns["text"]
@@ -32,7 +34,7 @@ def main() -> None:
             model, race = model_folder(uri, task), Race(Path(scratch), rows, "score")
             data = {"uri": str(write_parquet(Path(scratch, "t.parquet"), columns)), "columns": list(columns)}
             ours = race.enter_wattrun("fp32", model={"uri": str(model), "task": task}, data=data)
-            peer = race.enter(*best_loop(model, finish, rows[: len(rows) // 6]))
+            peer = race.enter(*best_loop(model, finish, rows[:300]))
             race.run((ours, peer))
             print(f"  largest difference in score: {np.abs(race.answers[ours] - race.answers[peer]).max():.1g}")
 

@@ -67,7 +67,7 @@ def main() -> bool:
             seconds = time.perf_counter() - started
     busy = gpu.card.busy / seconds
     print(f"{SHARDS} shards of {SHARD_ROWS:,} texts in {seconds:.1f} s: the GPU was busy for {busy:.1%}")
-    return busy < LEAST_BUSY
+    return bool(busy < LEAST_BUSY)
 
 
 def runner_of(job: Job, gpu: SleepingGpu) -> ShardRunner:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
-from sklearn.metrics import ndcg_score
+from sklearn.metrics import ndcg_score, roc_auc_score
 
 from wattrun.errors import InputError
 from wattrun.quality.intervals import estimate, interval, is_worse
@@ -82,6 +82,14 @@ def test_ndcg_is_scikit_learns_even_with_ties(top):
     relevance, scores = np.random.default_rng(top).integers(4, size=(2, 50, 6)).astype(float)
     found = estimate(metric(f"ndcg@{top}"), relevance.ravel(), scores.ravel(), np.arange(300) // 6)
     assert found.value == pytest.approx(ndcg_score(relevance, scores, k=top))
+
+
+@pytest.mark.parametrize("decimals", [0, 6])
+def test_rank_metrics_equal_the_libraries_with_ties_and_without(decimals):
+    truth, noise = np.random.default_rng(0).normal(size=(2, 500)).round(decimals)
+    found, classes = truth + noise, (truth > 0.5) * 1
+    assert metric("spearman").score(truth, found) == pytest.approx(stats.spearmanr(truth, found).statistic)
+    assert metric("roc_auc").score(classes, found) == pytest.approx(roc_auc_score(classes, found))
 
 
 def test_a_metric_of_ones_own_must_say_which_way_is_better(tmp_path):

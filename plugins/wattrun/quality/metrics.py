@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow.compute as pc
 
 from wattrun.errors import InputError, describe
 from wattrun.spec.sections.quality import is_python_file
@@ -37,24 +38,32 @@ def metric_name(setting: str) -> str:
 def load_metric(setting: str, at: Callable[[str], Location]) -> Metric:
     if is_python_file(setting):
         return _own(at(setting))
-    from scipy import stats
     from sklearn import metrics
 
     if setting.startswith("ndcg@"):
         return Metric(setting, partial(_ndcg, top=int(setting[5:])), "numbers", by_group=True)
-
-    def spearman(expected: np.ndarray, found: np.ndarray) -> float:
-        # `spearmanr` ranks both at once, in twice the memory.
-        return float(np.corrcoef(*(stats.rankdata(values).astype(np.float32) for values in (expected, found)))[0, 1])
-
     return {
         "accuracy": Metric(setting, metrics.accuracy_score, "labels", is_share=True),
         "f1": Metric(setting, partial(metrics.f1_score, average="macro"), "labels", is_share=True),
-        "roc_auc": Metric(setting, metrics.roc_auc_score, "odds", is_share=True),
+        "roc_auc": Metric(setting, _roc_auc, "odds", is_share=True),
         "mae": Metric(setting, metrics.mean_absolute_error, "numbers", higher_is_better=False),
         "rmse": Metric(setting, metrics.root_mean_squared_error, "numbers", higher_is_better=False),
-        "spearman": Metric(setting, spearman, "numbers"),
+        "spearman": Metric(setting, _spearman, "numbers"),
     }[setting]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """From 0 to 1, with ties sharing their places. SciPy and scikit-learn need 1 GB to rank ten million rows."""
+    return np.where(np.isnan(values), np.nan, pc.rank_quantile(values))
+
+
+def _spearman(expected: np.ndarray, found: np.ndarray) -> float:
+    return float(np.corrcoef(_ranks(expected), _ranks(found))[0, 1])
+
+
+def _roc_auc(expected: np.ndarray, found: np.ndarray) -> float:
+    ranks = _ranks(found)
+    return float(ranks[expected == 1].mean() - ranks[expected == 0].mean() + 0.5)
 
 
 def _ndcg(relevance: np.ndarray, found: np.ndarray, top: int) -> float:
