@@ -59,7 +59,6 @@ def test_an_edit_of_the_file_reaches_a_run_that_the_form_started(airflow, tmp_pa
     with browser_page(airflow.http.headers["Authorization"], airflow.url) as page:
         page.goto(f"{airflow.url}/dags/edited")
         page.get_by_role("button", name="Trigger").first.click()
-        page.get_by_role("dialog").get_by_role("button", name="Inference").click()
         page.locator("input[name=element_batch_size]").fill("64")
         page.screenshot(path=tmp_path / "form.png")
         page.get_by_role("dialog").get_by_role("button", name="Trigger").click()
@@ -113,6 +112,9 @@ def test_a_run_ends_green_though_its_file_breaks(airflow, name):
         later = airflow.trigger(dag_id)
         assert later.wait() == "failed"
         assert (later.summary["error"].startswith(str(file)), later.summary["attempts"]) == (True, [])
+    if name == "removed":
+        reparse(airflow, "mended")
+        wait_until(lambda: airflow.api("GET", f"dags/{name}")["is_stale"], 120)
 
 
 def test_the_history_keeps_what_a_failed_try_spent_and_a_repeated_summary_changes_nothing(airflow):

@@ -13,7 +13,7 @@ from wattrun.airflow.files import ExperimentFile, remembered
 from wattrun.errors import InputError
 from wattrun.spec.experiment import Experiment
 
-_UNFINISHED = ["null", "scheduled", "queued", "running", "deferred", "up_for_retry", "restarting"]
+_ENDED = ("success", "failed", "skipped", "upstream_failed", "removed")
 
 
 def experiments_folder(dag_file: str) -> Path:
@@ -56,5 +56,11 @@ def _last_good(folder: Path, errors: dict[Path, InputError], loaded: set[str]) -
             continue
         if path in errors:
             yield file
-        elif RuntimeTaskInstance.get_ti_count(file.experiment.name, task_ids=["summarize"], states=_UNFINISHED):
+        elif _has_unfinished_run(file.experiment.name):
             yield replace(file, experiment=file.experiment.model_copy(update={"schedule": None}))
+
+
+def _has_unfinished_run(dag_id: str) -> bool:
+    # Not `get_ti_count`, whose answer the DAG processor cannot decode.
+    runs = RuntimeTaskInstance.get_task_states(dag_id, task_ids=["summarize"])
+    return any(states["summarize"] not in _ENDED for states in runs.values())
