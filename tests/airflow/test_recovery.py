@@ -66,7 +66,7 @@ def test_an_edit_of_the_file_reaches_a_run_that_the_form_started(airflow, tmp_pa
         assert run.wait() == "failed"
 
         page.goto(f"{airflow.url}/dags/edited/runs/{run.run_id}/tasks/summarize")
-        page.get_by_text("max_rejected_rows is 0").first.wait_for()
+        page.get_by_text("More rows were rejected").first.wait_for()
         page.screenshot(path=tmp_path / "log.png")
         assert not page.get_by_text("task_runner.py").first.is_visible()
 
