@@ -20,7 +20,7 @@ def model(tmp_path):
 
 @given(st.integers(1, 10**7), st.integers(1, 100), st.integers(1, 10**6))
 def test_shards_hold_every_row_and_give_even_work(total, workers, group_rows):
-    sizes = shard_sizes(total, workers, (1024, 32_768), group_rows)
+    sizes = shard_sizes(total, workers, "text", 100, group_rows)
     shares = [sum(sizes[worker::workers]) for worker in range(workers)]
     assert sum(sizes) == total
     assert 0 < min(sizes) <= max(sizes) <= 32_768
@@ -28,7 +28,11 @@ def test_shards_hold_every_row_and_give_even_work(total, workers, group_rows):
 
 
 def test_a_tiny_job_is_one_shard():
-    assert shard_sizes(16, 4, (1024, 32_768), 16) == [16]
+    assert shard_sizes(16, 4, "text", 100, 16) == [16]
+
+
+def test_one_large_row_group_of_texts_still_gives_each_worker_shards_to_be_helped_with():
+    assert shard_sizes(32_768, 4, "text", 100, 32_768) == [1024] * 32
 
 
 def test_the_sample_is_spread_out_and_stands_for_every_row(job, model, tmp_path):

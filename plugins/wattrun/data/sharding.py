@@ -38,7 +38,7 @@ def cut_shards(
         return [], Reading()
     total = sum(survey.rows for survey in surveys)
     largest = max(surveys, key=lambda survey: survey.rows)
-    sizes = shard_sizes(total, workers, _size_range(content, largest.row_bytes), largest.group_rows)
+    sizes = shard_sizes(total, workers, content, largest.row_bytes, largest.group_rows)
     if whole_files:
         most = max(sizes)
         counts = ((survey.rows, math.ceil(survey.rows / most)) for survey in surveys)
@@ -47,12 +47,13 @@ def cut_shards(
     return shards, settle_reading(surveys, request)
 
 
-def shard_sizes(total: int, workers: int, size_range: tuple[int, int], group_rows: int) -> list[int]:
+def shard_sizes(total: int, workers: int, content: Content, row_bytes: float, group_rows: int) -> list[int]:
     """Full rounds of one shard a worker, then what is left in even parts."""
-    low, high = size_range
+    low, high = _size_range(content, row_bytes)
     size = min(max(total // (workers * SHARDS_PER_WORKER), low), high)
-    if group_rows <= high:
-        # A shard that starts inside a row group has to decode the rows before it.
+    # A shard that starts inside a row group has to decode the rows before it. Beside a model of texts or images
+    # that costs little, and small shards let a slow VM be helped.
+    if group_rows <= (size if content in ("text", "images") else high):
         size = max(size // group_rows, 1) * group_rows
     rounds, left = divmod(total, size * workers)
     last = min(workers, math.ceil(left / FEWEST_ROWS_TO_SPLIT))
