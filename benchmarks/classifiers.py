@@ -35,7 +35,7 @@ def main() -> None:
             data = {"uri": str(write_parquet(Path(scratch, "t.parquet"), columns)), "columns": list(columns)}
             ours = race.enter_wattrun("fp32", model={"uri": str(model), "task": task}, data=data)
             peer = race.enter(*best_loop(model, finish, rows[:300]))
-            race.run((ours, peer))
+            race.run((ours, peer), rounds=1)
             print(f"  largest difference in score: {np.abs(race.answers[ours] - race.answers[peer]).max():.1g}")
 
 

@@ -69,9 +69,11 @@ class Race:
         self._folder, self._rows, self._column = folder, rows, column
         self._entrants: dict[str, Callable[[], float]] = {}
 
-    def enter_wattrun(self, precision: str, **settings: Any) -> str:
+    def enter_wattrun(self, precision: str, tolerance: float | None = None, **settings: Any) -> str:
+        inference = {"precision": precision} | ({"tolerance": tolerance} if tolerance else {})
+
         def run() -> float:
-            trial = run_wattrun(self._folder, inference={"precision": precision}, **settings)
+            trial = run_wattrun(self._folder, inference=inference, **settings)
             self.answers[name] = column_of(trial, self._column)
             self.trials.setdefault(name, []).append(trial)
             return float(trial["rows_per_second"])

@@ -21,14 +21,19 @@ PEER_ROWS = 1000
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, model = Path(scratch), model_folder(RESNET, "image-classification")
-        race = Race(folder, corpora.photos(folder / "photos", ROWS), "label")
-        settings = {"model": {"uri": str(model), "task": "image-classification"}, "data": str(folder / "photos")}
-        print(f"{ROWS:,} photos; the loop runs the first {PEER_ROWS:,}")
-        auto = race.enter_wattrun("auto", **settings)
-        peer = race.enter("threaded Pillow and onnxruntime", threaded_loop(model), PEER_ROWS)
-        race.run((auto, peer), rounds=1)
-        print(f"  top-1 agreement: {(race.answers[auto][:PEER_ROWS] == race.answers[peer]).mean():.1%}")
+        photos = corpora.photos(Path(scratch, "photos"), ROWS)
+        for tolerance in (None, 1):
+            contest(Path(scratch), photos, tolerance)
+
+
+def contest(folder: Path, photos: list[Path], tolerance: float | None) -> None:
+    print(f"{len(photos):,} photos, tolerance {tolerance or 'by default'}; the loop runs the first {PEER_ROWS:,}")
+    model, race = model_folder(RESNET, "image-classification"), Race(folder, photos, "label")
+    settings = {"model": {"uri": str(model), "task": "image-classification"}, "data": str(photos[0].parent)}
+    auto = race.enter_wattrun("auto", tolerance, **settings)
+    peer = race.enter("threaded Pillow and onnxruntime", threaded_loop(model), PEER_ROWS)
+    race.run((auto, peer), rounds=1)
+    print(f"  top-1 agreement: {(race.answers[auto][:PEER_ROWS] == race.answers[peer]).mean():.1%}")
 
 
 def threaded_loop(model: Path) -> Answer:
