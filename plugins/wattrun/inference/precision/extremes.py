@@ -16,12 +16,15 @@ PLACES, ROWS_AT_EACH = 16, 2048
 
 _MEASURES: list[tuple[int, Callable[[str], float]]] = [
     (8, len),
-    (32, lambda text: -len(text)),
+    (512, lambda text: -len(text)),
     (16, lambda text: -len(set(text[:100])) / (len(text[:100]) + 1)),
     (24, lambda text: -sum(map(str.isalpha, text[:100])) / (len(text[:100]) + 1)),
     (24, lambda text: len(text[:100].encode()) / (len(text[:100]) + 1)),
 ]
-"""How many to take of the longest, the shortest, the most repetitive, the least wordy and the least Latin."""
+"""How many to take of the longest, the shortest, the most repetitive, the least wordy and the least Latin.
+
+The shortest cost next to nothing, and err the most, since they have few tokens to average over.
+"""
 
 _ODD_TEXTS = [
     "?",
@@ -40,20 +43,16 @@ _ODD_TEXTS = [
 
 
 def extreme_rows(model: LoadedModel, shards: Sequence[Shard]) -> list[EncodedChunk]:
-    """The user's own, found among the first rows of shards from across the data."""
+    """The user's own, none twice, found among the first rows of shards from across the data."""
     places = shards[:: -(-len(shards) // PLACES)]
     chunks = [next(model.reader.chunks(shard, ROWS_AT_EACH)) for shard in places]
     texts = {
-        (index, row): " ".join(map(str, values))
+        " ".join(map(str, values)): (index, row)
         for index, chunk in enumerate(chunks)
         for row, values in enumerate(zip(*chunk.values.to_pydict().values(), strict=True))
         if row not in chunk.faults
     }
-    chosen = {
-        key
-        for count, measure in _MEASURES
-        for _, key in nlargest(count, zip(map(measure, texts.values()), texts, strict=True))
-    }
+    chosen = {texts[text] for count, measure in _MEASURES for text in nlargest(count, texts, key=measure)}
     parts = [chunks[index].values.take(to_arrow(np.array([row]))) for index, row in sorted(chosen)]
     kinds = {part.schema: [other for other in parts if other.schema == part.schema] for part in parts}
     return [_encoded(model, pa.concat_tables(same).combine_chunks()) for same in kinds.values()]
