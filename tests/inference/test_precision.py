@@ -6,21 +6,26 @@ import pytest
 from tests.support.models import (
     FLOAT,
     make_features,
+    make_texts,
     node,
     random_weights,
     save_model,
     tabular_model,
     text_model,
+    write_parquet,
     write_table,
     write_texts,
 )
 from wattrun.errors import InputError
 from wattrun.inference.graphs.graph import Graph
+from wattrun.inference.loaded import LoadedModel
 from wattrun.inference.precision import variants
 from wattrun.inference.precision.choice import fastest
+from wattrun.inference.precision.extremes import extreme_rows
 from wattrun.inference.precision.int8 import int8_graphs
 from wattrun.inference.precision.quantize import quantize_weights
 from wattrun.inference.precision.runnable import Graphs
+from wattrun.inference.providers import Provider
 
 
 @pytest.fixture
@@ -42,6 +47,16 @@ def test_a_converted_model_reports_its_worst_error_on_rows_that_did_not_calibrat
     assert converted.results[0].precision == precision
     assert 0 < converted.tuning.worst_error == pytest.approx(errors.max(), rel=0.05)
     assert errors.max() < 0.005
+
+
+def test_the_checked_rows_include_a_lone_text_of_one_token_wherever_it_lies(job, tmp_path):
+    texts = [f"{text} {text} {text}" for text in make_texts(6000)]
+    texts[5432] = lone = texts[0].split()[0]
+    run = job(text_model(tmp_path / "m"), write_parquet(tmp_path / "t.parquet", {"text": texts}))
+    works = extreme_rows(LoadedModel(run.workload, Provider(1)), run.shards)
+    found = [work.chunk.values["text"][row].as_py() for work in works for row in work.rows]
+    assert lone in found
+    assert len(set(found)) == len(found) < 600
 
 
 def test_int8_answers_do_not_depend_on_batch_mates_or_on_who_proposed_it(texts):

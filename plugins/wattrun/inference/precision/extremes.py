@@ -1,30 +1,28 @@
 """Unusual texts, on which a conversion's error is largest and which a small sample would miss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from heapq import nlargest
+from heapq import nlargest, nsmallest
 
 import numpy as np
 import pyarrow as pa
 
-from wattrun.data.arrays import texts_to_arrow, to_arrow
+from wattrun.data.arrays import texts_to_arrow
 from wattrun.inference.loaded import LoadedModel
 from wattrun.inference.pipeline import EncodedChunk, encode
 from wattrun.store.records.shards import Shard
 
-PLACES, ROWS_AT_EACH = 16, 2048
+PLACES, SEARCHED_ROWS = 16, 32_768
+SHORT_ROWS, FEWEST_TOKENS_ROWS = 4096, 512
+"""Texts of few tokens err the most, with little to average over, and cost next to nothing to check."""
 
 _MEASURES: list[tuple[int, Callable[[str], float]]] = [
     (8, len),
-    (512, lambda text: -len(text)),
     (16, lambda text: -len(set(text[:100])) / (len(text[:100]) + 1)),
     (24, lambda text: -sum(map(str.isalpha, text[:100])) / (len(text[:100]) + 1)),
     (24, lambda text: len(text[:100].encode()) / (len(text[:100]) + 1)),
 ]
-"""How many to take of the longest, the shortest, the most repetitive, the least wordy and the least Latin.
-
-The shortest cost next to nothing, and err the most, since they have few tokens to average over.
-"""
+"""How many to take of the longest, the most repetitive, the least wordy and the least Latin."""
 
 _ODD_TEXTS = [
     "?",
@@ -45,17 +43,29 @@ _ODD_TEXTS = [
 def extreme_rows(model: LoadedModel, shards: Sequence[Shard]) -> list[EncodedChunk]:
     """The user's own, none twice, found among the first rows of shards from across the data."""
     places = shards[:: -(-len(shards) // PLACES)]
-    chunks = [next(model.reader.chunks(shard, ROWS_AT_EACH)) for shard in places]
+    chunks = [next(model.reader.chunks(shard, SEARCHED_ROWS // len(places))) for shard in places]
     texts = {
         " ".join(map(str, values)): (index, row)
         for index, chunk in enumerate(chunks)
         for row, values in enumerate(zip(*chunk.values.to_pydict().values(), strict=True))
         if row not in chunk.faults
     }
-    chosen = {texts[text] for count, measure in _MEASURES for text in nlargest(count, texts, key=measure)}
-    parts = [chunks[index].values.take(to_arrow(np.array([row]))) for index, row in sorted(chosen)]
-    kinds = {part.schema: [other for other in parts if other.schema == part.schema] for part in parts}
-    return [_encoded(model, pa.concat_tables(same).combine_chunks()) for same in kinds.values()]
+
+    def encoded(chosen: Iterable[str]) -> list[EncodedChunk]:
+        parts = [chunks[index].values.slice(row, 1) for index, row in map(texts.__getitem__, chosen)]
+        kinds = {part.schema: part for part in parts}
+        tables = (pa.concat_tables(part for part in parts if part.schema == kind) for kind in kinds)
+        return [_encoded(model, table.combine_chunks()) for table in tables]
+
+    odd = dict.fromkeys(text for count, measure in _MEASURES for text in nlargest(count, texts, key=measure))
+    short = encoded(nsmallest(SHORT_ROWS, (text for text in texts if text not in odd), key=len))
+    return encoded(odd) + [_fewest_tokens(work) for work in short]
+
+
+def _fewest_tokens(work: EncodedChunk) -> EncodedChunk:
+    lengths = work.encoded.lengths
+    assert lengths is not None
+    return replace(work, rows=np.sort(work.rows[np.argsort(lengths[work.rows], kind="stable")[:FEWEST_TOKENS_ROWS]]))
 
 
 def odd_rows(model: LoadedModel) -> list[EncodedChunk]:

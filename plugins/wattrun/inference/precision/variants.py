@@ -128,19 +128,19 @@ class Converter:
 
     def _calibration(self) -> list[Feeds]:
         model, encoder = self._model, encoder_of(self._model, self._base)
-        works = split(self._rows, calibration=True) + (odd_rows(model) if self._tokenizes else [])
+        works = split(model.sample + self._extremes, calibration=True) + (odd_rows(model) if self._tokenizes else [])
         pairs = ((encode(encoder, work.chunk).encoded, work.rows) for work in works)
         return [model.predictor.feeds(encoded, row) for encoded, rows in pairs for row in rows[:, None]]
 
     @cached_property
     def _checker(self) -> Checker:
-        return Checker(self._model, split(self._rows, calibration=False), self._budget)
+        return Checker(self._model, split(self._model.sample, calibration=False) + self._extremes, self._budget)
 
     @cached_property
-    def _rows(self) -> list[EncodedChunk]:
+    def _extremes(self) -> list[EncodedChunk]:
         """A share of outliers is judged on a fair sample, and the worst error on one that has the extremes."""
         extremes = self._tokenizes and self._shards and self._unchecked_rows and not self._settings.outliers
-        return self._model.sample + (extreme_rows(self._model, self._shards) if extremes else [])
+        return extreme_rows(self._model, self._shards) if extremes else []
 
     @property
     def _tokenizes(self) -> bool:
