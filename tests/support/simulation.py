@@ -88,9 +88,9 @@ class SimulatedRunner:
 
     def infer(self, trial, shard, on_rows, upcoming=None):
         cloud, started = self._cloud, time.time()
-        for _ in range(cloud.batches):
+        for weight in cloud.batch_weights or [1] * cloud.batches:
             hangs = shard.index in cloud.hanging_shards
-            cloud.clock.sleep(math.inf if hangs else cloud.shard_seconds / cloud.batches / self._vm.speed)
+            cloud.clock.sleep(math.inf if hangs else weight * cloud.shard_seconds / cloud.batches / self._vm.speed)
             on_rows(shard.rows // cloud.batches)
         self.folder.output(trial.key, shard.index).write_bytes(b"")
         if rejected := cloud.rejects_each:
@@ -113,7 +113,7 @@ class SimulatedCloud:
     """Follows the Backend protocol. Like Google, it ends VMs a little late and bills a minute at least."""
 
     stockout_seconds, boot_seconds, shard_seconds, delete_seconds, batches = 10, 30, 20, 40, 4
-    arrival_seconds = 0
+    arrival_seconds, batch_weights = 0, None
     rejects_each = 0
 
     def __init__(self, clock, request):

@@ -55,6 +55,13 @@ def test_workers_of_one_speed_do_no_shard_twice(simulate):
     assert shards_done(cloud) == [("only", index) for index in range(18)]
 
 
+def test_a_shard_whose_first_batch_is_its_slowest_is_not_done_twice(simulate):
+    cloud = simulate(4, size=2)
+    cloud.speeds, cloud.batches, cloud.batch_weights = [0.7], 8, [2.4] + [0.8] * 7
+    assert cloud.run() == []
+    assert not cloud.folder.claims(1, 0).names()
+
+
 def test_in_a_sweep_each_vm_runs_the_same_shards_in_every_trial_however_slow(simulate):
     cloud = simulate(4, size=2, trials=["a", "b"])
     cloud.speeds, cloud.shard_seconds = [0.25], 4

@@ -86,14 +86,14 @@ class Jobs:
     def _infer(self, job: Job, upcoming: Shard | None, on_rows: Callable[[int], None]) -> None:
         doing, stall = _describe(job), self._compute.stall_timeout.total_seconds()
         started = looked = time.time()
-        done = 0
+        done, before = 0, self.heartbeat.status.seconds_per_row
 
         def advance(rows: int) -> None:
             nonlocal done, looked
             done, now = done + rows, time.time()
             self.heartbeat.expect(doing, stall)
-            # A shard's first batches are slow, so the pace of the one before stands until a fair part is done.
-            if done and (2 * done >= job.shard.rows or now > started + self.beat):
+            # A shard's longest texts go first, so the last shard's pace stands until half is done, or it is overdue.
+            if done and (2 * done >= job.shard.rows or now > started + self.beat + job.shard.rows * (before or 0)):
                 self.heartbeat.change(seconds_per_row=(now - started) / done)
             on_rows(done)
             if now > looked + self.beat and done < job.shard.rows and len(self.plan.slot_rows) > 1:
