@@ -54,7 +54,7 @@ def load_metric(setting: str, at: Callable[[str], Location]) -> Metric:
 
 def _ranks(values: np.ndarray) -> np.ndarray:
     """From 0 to 1, with ties sharing their places. SciPy and scikit-learn need 1 GB to rank ten million rows."""
-    return np.where(np.isnan(values), np.nan, pc.rank_quantile(values))
+    return np.asarray(np.where(np.isnan(values), np.nan, pc.rank_quantile(values)))
 
 
 def _spearman(expected: np.ndarray, found: np.ndarray) -> float:
