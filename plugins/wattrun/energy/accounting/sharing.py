@@ -39,7 +39,8 @@ def divide(claims: Sequence[Claim]) -> list[tuple[Floats, Floats]]:
     for steps, _, _ in claims:
         span, repeats = _overlay(steps, edges)
         owed, firsts = steps.busy.repeat(repeats) | (busy[span] == 0), repeats.cumsum() - repeats
-        parts_read, parts_guessed = (np.add.reduceat(np.where(owed, part[span], 0), firsts) for part in amounts)
+        own = [np.where(owed, part[span], 0) for part in amounts]
+        parts_read, parts_guessed = np.add.reduceat(own, firsts, axis=1)
         shares.append((parts_read / steps.seconds, parts_guessed / steps.seconds))
     return shares
 

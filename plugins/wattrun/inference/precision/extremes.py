@@ -65,7 +65,8 @@ def extreme_rows(model: LoadedModel, shards: Sequence[Shard]) -> list[EncodedChu
 def _fewest_tokens(work: EncodedChunk) -> EncodedChunk:
     lengths = work.encoded.lengths
     assert lengths is not None
-    return replace(work, rows=np.sort(work.rows[np.argsort(lengths[work.rows], kind="stable")[:FEWEST_TOKENS_ROWS]]))
+    fewest = lengths[work.rows].argsort(kind="stable")[:FEWEST_TOKENS_ROWS]
+    return replace(work, rows=np.sort(work.rows[fewest]))
 
 
 def odd_rows(model: LoadedModel) -> list[EncodedChunk]:

@@ -85,7 +85,8 @@ def quantize_weights(weights: np.ndarray, tokens: np.ndarray) -> tuple[np.ndarra
 
 def _scales(weights: np.ndarray) -> np.ndarray:
     pairs = np.abs(weights[0:-1:2] + weights[1::2]).max(axis=0, initial=0)
-    return np.asarray(np.maximum(np.maximum(np.abs(weights).max(axis=0), pairs) / 127, 1e-20), np.float32)
+    largest = np.maximum(np.abs(weights).max(axis=0), pairs)
+    return np.asarray((largest / 127).clip(1e-20), np.float32)
 
 
 def _rms(values: np.ndarray) -> float:

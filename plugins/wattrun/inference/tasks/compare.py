@@ -45,7 +45,8 @@ def probability_changes(expected: pa.Table, found: pa.Table) -> np.ndarray:
     flipped = differences(expected.select(["label"]), found.select(["label"])) > 0
     before, after = (to_numpy(whole(table["score"])) for table in (expected, found))
     # A class that is not on top has at most the top one's probability, and at most what that leaves.
-    drops = np.maximum(before - np.minimum(after, 1 - after), after - np.minimum(before, 1 - before))
+    rival_before, rival_after = (np.minimum(top, 1 - top) for top in (before, after))
+    drops = np.maximum(before - rival_after, after - rival_before)
     return np.where(flipped, drops, differences(expected.select(["score"]), found.select(["score"])))
 
 
