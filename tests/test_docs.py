@@ -117,7 +117,7 @@ def test_the_table_of_settings_lists_each_setting_with_a_default_that_can_be_typ
     rows = dict(
         re.findall(r"^\| `([\w.]+)` \| (.*?) ?\|", reference.PAGE.read_text().partition("## Settings")[2], re.M)
     )
-    plain = Experiment(name="x", model={"uri": "/m"}, data={"uri": "/d"})
+    plain = Experiment(name="x", model={"uri": "/m"}, data={"uri": "/d"}, evaluate={"label": "y"})
     dumped = plain.model_dump()
     blocks = {name: block for name, block in dumped.items() if isinstance(getattr(plain, name), Section)}
     assert rows.keys() >= dumped.keys() - blocks.keys() | {f"{name}.{key}" for name in blocks for key in blocks[name]}
