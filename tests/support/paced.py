@@ -58,5 +58,5 @@ def assert_fleet_of_eight(summary, cloud):
 
 def assert_stopped_as_hung(summary, cloud):
     print("Seconds billed for each try:", [round(bill.seconds) for bill in cloud.billed()])
-    assert "hung on shard 0 of default (from row 0 of texts.parquet)" in summary["error"], summary["error"]
+    assert "hung on shard 2 of default (from row 2,048 of texts.parquet)" in summary["error"], summary["error"]
     assert (len(cloud.billed()), cloud.left()) == (4, [])
