@@ -3,12 +3,18 @@
 from functools import cache
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from wattrun.report import units, wording
 
 
 def render_page(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
+
+
+def _path(text: str) -> Markup:
+    """A line may end after any slash, so that no folder's name is split."""
+    return Markup("/<wbr>").join(text.split("/"))
 
 
 @cache
@@ -24,6 +30,6 @@ def _environment() -> Environment:
     environment.filters.update(
         {function.__name__: function for function in (*formats, units.percent, units.score, units.unbroken)}
     )
-    environment.filters.update(flat_settings=units.flat_settings, moment=units.moment)
+    environment.filters.update(flat_settings=units.flat_settings, moment=units.moment, path=_path)
     environment.globals.update(say=wording)
     return environment
