@@ -7,7 +7,7 @@ class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
         self.elements, self._words = [], []
-        self.feed(html)
+        self.feed(html.replace("<wbr>", ""))
         self.text = " ".join(self._words)
 
     def handle_starttag(self, tag, attrs):
